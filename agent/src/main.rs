@@ -1,0 +1,43 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use sidekey_agent::config::{self, Config, Environment};
+use sidekey_agent::options::Options;
+use sidekey_agent::{logging, probe, server};
+use tracing::error;
+
+const BAD_SETTINGS: u8 = 2;
+
+fn main() -> ExitCode {
+    let options = Options::from_arguments(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    logging::start(config::log_level(&options.log_level).unwrap_or(tracing::Level::INFO));
+    let outcome = if options.probe {
+        config::probe_port(&options).map(probe::wait_until_ready)
+    } else {
+        Config::new(&options, &Environment::of_process()).map(serve)
+    };
+    match outcome {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(cause)) => {
+            error!("{cause}");
+            ExitCode::FAILURE
+        }
+        Err(problems) => {
+            problems.iter().for_each(|problem| error!("{problem}"));
+            ExitCode::from(BAD_SETTINGS)
+        }
+    }
+}
+
+fn serve(config: Config) -> std::io::Result<()> {
+    // The only other threads are short-lived ones for name look-ups.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_io_events_per_tick(128)
+        .max_blocking_threads(4)
+        .thread_keep_alive(Duration::from_millis(100))
+        .build_local(Default::default())?;
+    let result = runtime.block_on(server::run(config));
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,130 @@
+//! Prometheus metrics. No label's value comes from a caller.
+
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use hyper::StatusCode;
+use prometheus::core::Collector;
+use prometheus::process_collector::ProcessCollector;
+use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
+
+use crate::failure::{Failure, Kind};
+
+const MOST_PROVIDER_CODES: usize = 32;
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics::new().expect("metric names are valid constants"));
+
+pub struct Metrics {
+    registry: Registry,
+    requests: IntCounterVec,
+    request_duration: HistogramVec,
+    exchanges: IntCounterVec,
+    exchange_duration: HistogramVec,
+    codes_seen: Mutex<BTreeSet<String>>,
+    pub cache_lookups: IntCounterVec,
+    pub token_expiry: GaugeVec,
+    pub projected_token_expiry: GaugeVec,
+    pub connections_dropped: IntCounterVec,
+    pub log_lines_dropped: IntCounter,
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, metric: C) -> prometheus::Result<C> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}
+
+impl Metrics {
+    fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let options = |name: &str, help: &str| Opts::new(name, help).namespace("sidekey_agent");
+        let counters =
+            |name, help, labels: &[&str]| register(&registry, IntCounterVec::new(options(name, help), labels)?);
+        let gauges = |name, help, label| register(&registry, GaugeVec::new(options(name, help), &[label])?);
+        let histograms = |name, help, label, buckets: &[f64]| {
+            let options = HistogramOpts::from(options(name, help)).buckets(buckets.to_vec());
+            register(&registry, HistogramVec::new(options, &[label])?)
+        };
+        registry.register(Box::new(ProcessCollector::for_self()))?;
+        gauges("build_info", "The agent's version.", "version")?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1.0);
+        Ok(Self {
+            requests: counters("requests_total", "Requests on the proxy port.", &["route", "result"])?,
+            request_duration: histograms(
+                "request_duration_seconds",
+                "Time from a request to the head of its reply.",
+                "route",
+                &[0.0001, 0.001, 0.01, 0.1, 0.5, 2.5, 10.0],
+            )?,
+            exchanges: counters("exchanges_total", "Exchanges with a provider.", &["cloud", "result", "code"])?,
+            exchange_duration: histograms(
+                "exchange_duration_seconds",
+                "Time that an exchange took.",
+                "cloud",
+                &[0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0],
+            )?,
+            codes_seen: Mutex::default(),
+            cache_lookups: counters("cache_lookups_total", "Requests for a credential.", &["cloud", "result"])?,
+            token_expiry: gauges("token_expiry_seconds", "Time until the first cached token in use expires.", "cloud")?,
+            projected_token_expiry: gauges(
+                "projected_token_expiry_timestamp_seconds",
+                "When the projected service-account token expires.",
+                "cloud",
+            )?,
+            connections_dropped: counters("connections_dropped_total", "Connections closed to make room.", &["port"])?,
+            log_lines_dropped: register(
+                &registry,
+                IntCounter::with_opts(options("log_lines_dropped_total", "Lines that the log pipe did not take."))?,
+            )?,
+            registry,
+        })
+    }
+
+    pub fn record_request(&self, route: &'static str, status: StatusCode, took: Duration) {
+        let result = match status.as_u16() {
+            ..400 => "ok",
+            404 => "not_found",
+            429 => "throttled",
+            400..500 => "refused",
+            _ => "unavailable",
+        };
+        self.requests.with_label_values(&[route, result]).inc();
+        self.request_duration.with_label_values(&[route]).observe(took.as_secs_f64());
+    }
+
+    pub fn record_exchange(&self, cloud: &'static str, failure: Option<&Failure>, took: Duration) {
+        let result = failure.map_or("ok", |failure| match failure.kind {
+            Kind::Refused => "refused",
+            Kind::Throttled => "throttled",
+            Kind::Unavailable => "unavailable",
+        });
+        let code = failure.map_or("none", |failure| self.bounded(&failure.code));
+        self.exchanges.with_label_values(&[cloud, result, code]).inc();
+        self.exchange_duration.with_label_values(&[cloud]).observe(took.as_secs_f64());
+    }
+
+    fn bounded<'a>(&self, code: &'a str) -> &'a str {
+        let Ok(mut seen) = self.codes_seen.lock() else { return "other" };
+        let known = seen.contains(code) || (seen.len() < MOST_PROVIDER_CODES && seen.insert(code.to_owned()));
+        if known { code } else { "other" }
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provider_cannot_make_the_code_label_unbounded() {
+        let metrics = Metrics::new().unwrap();
+        for code in 0..1000 {
+            metrics.record_exchange("azure", Some(&Failure::unavailable(&code.to_string(), "")), Duration::ZERO);
+        }
+        let text = metrics.render().unwrap();
+        assert_eq!(text.matches("sidekey_agent_exchanges_total{").count(), MOST_PROVIDER_CODES + 1);
+    }
+}

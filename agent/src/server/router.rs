@@ -1,0 +1,69 @@
+//! Decides who answers a request on the proxy port: a cloud, the node, or nobody.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use hyper::body::Incoming;
+use hyper::{Method, Request, StatusCode};
+use tokio::sync::Notify;
+use tracing::debug;
+
+use super::connections::Handler;
+use super::forward::Forwarder;
+use super::reply::{self, Reply};
+use super::{AllowList, Call};
+use crate::clouds::Cloud;
+use crate::config::Config;
+use crate::metrics::METRICS;
+
+pub struct Router {
+    pub(super) clouds: Vec<Box<dyn Cloud>>,
+    pub(super) quit: Notify,
+    allow_quit: bool,
+    allow_list: AllowList,
+    forwarder: Forwarder,
+}
+
+impl Router {
+    pub fn new(config: Config) -> Self {
+        let Config { clouds, allow_quit, forward: allow_list, metadata_address, .. } = config;
+        Self { clouds, quit: Notify::new(), allow_quit, allow_list, forwarder: Forwarder::new(metadata_address) }
+    }
+
+    /// The route's name and its reply, for all that the agent answers by itself.
+    pub async fn answer(&self, call: &Call<'_>) -> (&'static str, Reply) {
+        for cloud in &self.clouds {
+            if let Some(answer) = cloud.answer(call).await {
+                return answer;
+            }
+        }
+        match &*call.path {
+            "/readyz" => ("ready", reply::text("ok")),
+            "/quitquitquit" if self.allow_quit && call.method() == Method::POST => {
+                self.quit.notify_one();
+                ("quit", reply::text("stopping"))
+            }
+            _ => {
+                let why = "sidekey neither serves this path nor forwards it with this method; see --forward";
+                ("other", reply::error(StatusCode::NOT_FOUND, "not_found", why))
+            }
+        }
+    }
+}
+
+impl Handler for Rc<Router> {
+    async fn handle(&self, request: Request<Incoming>) -> Reply {
+        let started = Instant::now();
+        let (head, body) = request.into_parts();
+        let call = Call::new(&head);
+        let (mut route, mut reply) = self.answer(&call).await;
+        if reply.status() == StatusCode::NOT_FOUND
+            && let Some(target) = self.allow_list.target(&head)
+        {
+            (route, reply) = ("forward", Box::pin(self.forwarder.forward(&head, target, body)).await);
+        }
+        METRICS.record_request(route, reply.status(), started.elapsed());
+        debug!(route, status = reply.status().as_u16(), path = crate::failure::clip(call.path.into(), 200), "answered");
+        reply
+    }
+}
