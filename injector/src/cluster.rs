@@ -1,0 +1,153 @@
+//! The API server, spoken to in raw JSON, and the gathering of a pod's [`Facts`] from it.
+//!
+//! Nothing is cached. Reading each object when it is needed sees one that was made a moment ago, and keeps memory
+//! the same in a cluster of any size.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::{Method, Request};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::Facts;
+
+/// Policy is worth less of an admission's ten seconds than the identity is.
+const POLICY_PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// 0 when the API server did not answer.
+    pub status: u16,
+    pub message: String,
+}
+
+impl ApiError {
+    fn unanswered(cause: &dyn std::error::Error) -> Self {
+        let causes = std::iter::successors(Some(cause), |cause| cause.source());
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        Self { status: 0, message: format!("cannot reach the API server: {root}") }
+    }
+}
+
+pub fn segment(name: &str) -> String {
+    const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(name, UNSAFE).to_string()
+}
+
+/// The path of a core kind's objects in a namespace.
+pub fn core_path(namespace: &str, plural: &str) -> String {
+    format!("/api/v1/namespaces/{}/{plural}", segment(namespace))
+}
+
+#[derive(Clone)]
+pub struct Cluster(pub kube::Client);
+
+/// A reply's body, and the warnings that came with it.
+pub struct Response {
+    pub body: Vec<u8>,
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    pub async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Response, ApiError> {
+        let (content_type, bytes) =
+            body.map_or(("application/json", Vec::new()), |(kind, json)| (kind, json.to_string().into()));
+        let request =
+            Request::builder().method(method).uri(path).header("content-type", content_type).body(bytes.into());
+        let response = self.0.send(request.map_err(|it| ApiError::unanswered(&it))?).await;
+        let (head, body) = response.map_err(|it| ApiError::unanswered(&it))?.into_parts();
+        let body = body.collect().await.map_err(|it| ApiError::unanswered(&it))?.to_bytes().to_vec();
+        if !head.status.is_success() {
+            let status: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let message = status["message"].as_str().map_or(head.status.to_string(), str::to_owned);
+            return Err(ApiError { status: head.status.as_u16(), message });
+        }
+        // Each is `299 - "text"`, quoted much as JSON quotes.
+        let warning = |header: &hyper::header::HeaderValue| {
+            serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
+        };
+        Ok(Response { body, warnings: head.headers.get_all("warning").iter().filter_map(warning).collect() })
+    }
+
+    pub async fn call(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
+        serde_json::from_slice(&self.send(method, path, body).await?.body).map_err(|it| ApiError::unanswered(&it))
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        self.get_within(PATIENCE, path).await
+    }
+
+    async fn get_within(&self, patience: Duration, path: &str) -> Result<Option<Value>, ApiError> {
+        match timeout(patience, self.call(Method::GET, path, None)).await.map_err(|it| ApiError::unanswered(&it))? {
+            Err(ApiError { status: 404, .. }) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>, ApiError> {
+        self.get(path).await.map(items_of)
+    }
+
+    pub async fn merge(&self, path: &str, change: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PATCH, path, Some(("application/merge-patch+json", change))).await
+    }
+
+    /// A server-side apply, which also creates.
+    pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<Value, ApiError> {
+        let path = format!("{path}{}fieldManager={manager}&force=true", if path.contains('?') { '&' } else { '?' });
+        self.call(Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
+    }
+
+    pub async fn kubernetes_minor(&self) -> Result<Option<u32>, ApiError> {
+        let version = self.get("/version").await?.unwrap_or_default();
+        Ok(version["gitVersion"].as_str().and_then(parse_minor))
+    }
+
+    pub async fn service_account(&self, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
+        self.get(&format!("{}/{}", core_path(namespace, "serviceaccounts"), segment(name))).await
+    }
+
+    /// The namespace and its policy. What cannot be read becomes a gap, and so a warning.
+    pub async fn policy(&self, namespace: &str) -> Facts {
+        let paths = [
+            format!("/api/v1/namespaces/{}", segment(namespace)),
+            core_path(namespace, "limitranges"),
+            core_path(namespace, "resourcequotas"),
+        ];
+        let read = |index: usize| self.get_within(POLICY_PATIENCE, &paths[index]);
+        let (own, limit_ranges, quotas) = tokio::join!(read(0), read(1), read(2));
+        let mut gaps = Vec::new();
+        let mut or_gap = |what: &str, result: Result<Option<Value>, ApiError>| {
+            result.unwrap_or_else(|cause| {
+                gaps.push(format!(
+                    "sidekey could not read {what} and so uses plain defaults, which policy may refuse: {cause}"
+                ));
+                None
+            })
+        };
+        Facts {
+            namespace: or_gap("the namespace", own).unwrap_or_default(),
+            limit_ranges: items_of(or_gap("the LimitRanges", limit_ranges)),
+            quotas: items_of(or_gap("the ResourceQuotas", quotas)),
+            gaps,
+            ..Facts::default()
+        }
+    }
+}
+
+fn items_of(list: Option<Value>) -> Vec<Value> {
+    match list.and_then(|mut list| list.get_mut("items").map(Value::take)) {
+        Some(Value::Array(items)) => items,
+        _ => Vec::new(),
+    }
+}
+
+/// From `v1.34.3-eks-1234` or `1.34`.
+pub fn parse_minor(version: &str) -> Option<u32> {
+    version.trim_start_matches('v').strip_prefix("1.")?.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
+}
