@@ -1,0 +1,83 @@
+//! Finds the cluster and the current namespace by kubectl's rules.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use sidekey_injector::cluster::Cluster;
+
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// Path of the kubeconfig [default: $KUBECONFIG, ~/.kube/config, then the pod's own service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace to work in
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Act as this user
+    #[arg(long = "as", global = true, value_name = "USER")]
+    impersonate: Option<String>,
+}
+
+impl Connection {
+    /// Files in `$KUBECONFIG` that do not exist are passed over, as kubectl does.
+    fn kubeconfig(&self) -> Result<Option<Kubeconfig>> {
+        let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+        let paths: Vec<_> = match (&self.kubeconfig, listed) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(paths)) => std::env::split_paths(&paths).filter(|path| path.is_file()).collect(),
+            (None, None) => std::env::home_dir()
+                .map(|home| home.join(".kube/config"))
+                .into_iter()
+                .filter(|it| it.is_file())
+                .collect(),
+        };
+        let mut merged = Kubeconfig::default();
+        for path in &paths {
+            // The parser's own message can quote the file, which holds credentials.
+            let unreadable =
+                |_| anyhow!("cannot read the kubeconfig {}; see what `kubectl config view` says of it", path.display());
+            merged = merged.merge(Kubeconfig::read_from(path).map_err(unreadable)?)?;
+        }
+        Ok((!merged.contexts.is_empty() || self.kubeconfig.is_some()).then_some(merged))
+    }
+
+    /// `-n`, else the context's, else the pod's own, else `default`. It needs no cluster.
+    pub fn current_namespace(&self) -> String {
+        let of_context = || {
+            let config = self.kubeconfig().ok()??;
+            let name = self.context.as_ref().or(config.current_context.as_ref())?;
+            config.contexts.iter().find(|it| it.name == *name)?.context.clone()?.namespace.filter(|it| !it.is_empty())
+        };
+        let of_pod = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
+        self.namespace.clone().or_else(of_context).or_else(of_pod).unwrap_or("default".into())
+    }
+
+    /// `None` when nothing names a cluster.
+    pub async fn cluster_if_configured(&self) -> Result<Option<Cluster>> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let mut config = match self.kubeconfig()? {
+            Some(kubeconfig) => {
+                Config::from_custom_kubeconfig(kubeconfig, &options).await.context("cannot use the kubeconfig")?
+            }
+            None if self.context.is_some() => return Err(anyhow!("--context was given, but there is no kubeconfig")),
+            None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() => return Ok(None),
+            None => Config::incluster().context("cannot use the pod's service account")?,
+        };
+        config.connect_timeout = Some(Duration::from_secs(5));
+        config.auth_info.impersonate = self.impersonate.clone().or(config.auth_info.impersonate);
+        Ok(Some(Cluster(Client::try_from(config).context("cannot make a Kubernetes client")?)))
+    }
+
+    pub async fn cluster(&self) -> Result<Cluster> {
+        self.cluster_if_configured().await?.context("no cluster is configured; give --kubeconfig, or set KUBECONFIG")
+    }
+}

@@ -1,0 +1,134 @@
+//! Where `inject` gets its facts: the input first, since it is about to be applied, and then the cluster.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use sidekey_injector::cluster::Cluster;
+use sidekey_injector::{Facts, pod};
+
+use super::Arguments;
+use crate::manifest::{Document, workload};
+
+type ByName = BTreeMap<String, Value>;
+
+pub struct Sources {
+    default_namespace: String,
+    /// By kind and namespace.
+    input: HashMap<(String, String), ByName>,
+    cluster: Reach,
+    kubernetes_minor: Option<u32>,
+    policies: HashMap<String, Facts>,
+}
+
+enum Reach {
+    Connected(Cluster),
+    Offline,
+    Failed(String),
+}
+
+impl Sources {
+    pub async fn new(
+        documents: &[Document],
+        default_namespace: String,
+        cluster: Option<Cluster>,
+        arguments: &Arguments,
+    ) -> Self {
+        let (cluster, minor) = match cluster {
+            Some(cluster) => match cluster.kubernetes_minor().await {
+                Ok(minor) => (Reach::Connected(cluster), minor),
+                Err(cause) => (Reach::Failed(cause.message), None),
+            },
+            None if arguments.offline => (Reach::Offline, None),
+            None => (Reach::Failed("no cluster is configured".into()), None),
+        };
+        let kubernetes_minor = arguments.kubernetes_version.or(minor);
+        let mut sources =
+            Self { default_namespace, input: HashMap::new(), cluster, kubernetes_minor, policies: HashMap::new() };
+        for Document { value, .. } in documents {
+            let wanted = |it: &workload::Located| {
+                ["Namespace", "ServiceAccount", "LimitRange", "ResourceQuota"].contains(&it.kind.as_str())
+            };
+            for located in workload::objects(value).into_iter().filter(wanted) {
+                let Some(object) = value.pointer(&located.pointer) else { continue };
+                let namespace =
+                    if located.kind == "Namespace" { pod::name(object).into() } else { sources.namespace_of(object) };
+                sources
+                    .input
+                    .entry((located.kind, namespace))
+                    .or_default()
+                    .insert(pod::name(object).into(), object.clone());
+            }
+        }
+        sources
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        if let Reach::Connected(cluster) = &self.cluster { Some(cluster) } else { None }
+    }
+
+    fn namespace_of(&self, object: &Value) -> String {
+        object["metadata"]["namespace"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(&self.default_namespace)
+            .to_owned()
+    }
+
+    pub async fn facts(&mut self, workload: &Value, account: &str) -> Result<Facts> {
+        let namespace = self.namespace_of(workload);
+        if let (Reach::Connected(cluster), false) = (&self.cluster, self.policies.contains_key(&namespace)) {
+            self.policies.insert(namespace.clone(), cluster.policy(&namespace).await);
+        }
+        let mut facts = self.policies.get(&namespace).cloned().unwrap_or_default();
+        facts.kubernetes_minor = self.kubernetes_minor;
+        let given = |kind: &str| self.input.get(&(kind.to_owned(), namespace.clone()));
+        overlay(&mut facts.limit_ranges, given("LimitRange"));
+        overlay(&mut facts.quotas, given("ResourceQuota"));
+
+        let given_namespace = given("Namespace").and_then(|all| all.get(&namespace));
+        facts.namespace = given_namespace.cloned().unwrap_or(facts.namespace);
+        facts.service_account = match (given("ServiceAccount").and_then(|all| all.get(account)), self.cluster()) {
+            (Some(given), _) => given.clone(),
+            (None, Some(cluster)) => {
+                let found = cluster.service_account(&namespace, account).await;
+                found.context("add the service account to the input, or use --offline")?.unwrap_or_default()
+            }
+            (None, None) => Value::Null,
+        };
+        // A new namespace will get an empty default service account; an unreadable one has its warning already.
+        let account_missing = facts.service_account.is_null() && !(account == "default" && given_namespace.is_some());
+        let namespace_missing = facts.namespace.is_null() && facts.gaps.is_empty();
+        for (missing, what) in [
+            (account_missing, format!("service account {account:?}")),
+            (namespace_missing, format!("namespace {namespace:?}")),
+        ] {
+            match (&self.cluster, missing) {
+                (_, false) => {}
+                (Reach::Offline, _) => {
+                    facts.gaps.push(format!("{what} is not in the input, so what it says of sidekey is unknown"))
+                }
+                (Reach::Connected(_), _) => {
+                    bail!("{what} is neither in the input nor in the cluster; add it, or use --offline")
+                }
+                (Reach::Failed(why), _) => bail!("{what} is not in the input, and {why}; add it, or use --offline"),
+            }
+        }
+        if let Reach::Failed(why) = &self.cluster {
+            facts.gaps.push(format!(
+                "only the input's LimitRanges and quotas are known, since {why}; --offline says that this is meant"
+            ));
+        }
+        Ok(facts)
+    }
+}
+
+/// The input's objects replace the cluster's of the same name, but what a quota has spent stays spent.
+fn overlay(objects: &mut Vec<Value>, given: Option<&ByName>) {
+    for (name, object) in given.into_iter().flatten() {
+        match objects.iter_mut().find(|it| pod::name(it) == name) {
+            Some(existing) => existing["spec"] = object["spec"].clone(),
+            None => objects.push(object.clone()),
+        }
+    }
+}

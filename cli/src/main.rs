@@ -1,0 +1,10 @@
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    sidekey::run(sidekey::Cli::parse()).unwrap_or_else(|error| {
+        sidekey::note!("error: {error:#}");
+        ExitCode::from(if error.is::<sidekey::WrongCall>() { 2 } else { 1 })
+    })
+}

@@ -1,0 +1,222 @@
+//! Builds JSON from one YAML document's events, by kubectl's rules. Those are YAML 1.1's with Go's numbers, which
+//! differ from any Rust library's in small ways that would change a manifest in silence.
+
+use std::collections::{HashMap, HashSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+
+pub const DEEPEST_NESTING: usize = 100;
+/// What anchors and aliases may copy in a whole input, counting a node as this many bytes plus its text.
+const MOST_COPIED_BYTES: usize = 128 << 20;
+const NODE_BYTES: usize = 100;
+
+/// A line, and what is wrong there. It never quotes a value, which may be a Secret's.
+pub type Flaw = (usize, String);
+
+#[derive(Default)]
+pub struct Reader {
+    copied: usize,
+    /// If set, it gets the line of each key and item, by JSON pointer.
+    pub lines: Option<HashMap<String, usize>>,
+}
+
+#[derive(Clone)]
+struct Node {
+    value: Value,
+    bytes: usize,
+    height: usize,
+}
+
+struct Walk<'a, 'text> {
+    reader: &'a mut Reader,
+    parser: Parser<'text, StrInput<'text>>,
+    anchors: HashMap<usize, Node>,
+    path: Vec<String>,
+    line: usize,
+}
+
+impl Reader {
+    pub fn read(&mut self, text: &str) -> Result<Value, Flaw> {
+        let mut walk = Walk {
+            reader: self,
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            path: Vec::new(),
+            line: 1,
+        };
+        let mut document = None;
+        loop {
+            match walk.next()? {
+                Event::StreamEnd { .. } => return Ok(document.unwrap_or_default()),
+                Event::DocumentStart { .. } if document.is_some() => {
+                    return Err(walk.flaw("start the next document with ---"));
+                }
+                Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. } => {}
+                event => document = Some(walk.node(event)?.value),
+            }
+        }
+    }
+}
+
+impl<'text> Walk<'_, 'text> {
+    fn flaw(&self, why: &str) -> Flaw {
+        (self.line, why.into())
+    }
+
+    fn next(&mut self) -> Result<Event<'text>, Flaw> {
+        loop {
+            match self.parser.next().ok_or_else(|| self.flaw("the document ends too soon"))? {
+                Ok((Event::Comment { .. } | Event::Anchor { .. }, _)) => {}
+                Ok((event, span)) => {
+                    self.line = span.start.line();
+                    return Ok(event);
+                }
+                Err(error) => return Err((error.marker().line(), error.info())),
+            }
+        }
+    }
+
+    fn child(&mut self, name: String, line: usize, event: Event<'text>) -> Result<Node, Flaw> {
+        self.path.push(name);
+        if let Some(lines) = &mut self.reader.lines {
+            lines.insert(self.path.iter().map(|name| format!("/{name}")).collect(), line);
+        }
+        let child = self.node(event);
+        self.path.pop();
+        child
+    }
+
+    fn copy(&mut self, node: &Node) -> Result<Node, Flaw> {
+        self.reader.copied += node.bytes;
+        if self.reader.copied > MOST_COPIED_BYTES {
+            return Err(self.flaw(&format!("aliases expand to over the limit of {} MiB", MOST_COPIED_BYTES >> 20)));
+        }
+        Ok(node.clone())
+    }
+
+    fn node(&mut self, event: Event<'text>) -> Result<Node, Flaw> {
+        let too_deep = format!("nested deeper than the limit of {DEEPEST_NESTING} levels");
+        let (node, anchor) = match event {
+            _ if self.path.len() > DEEPEST_NESTING => return Err(self.flaw(&too_deep)),
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let resolved =
+                    scalar(&value, matches!(style, ScalarStyle::Plain { .. }), tag.as_ref().map(|tag| tag.suffix()));
+                (
+                    Node { value: resolved.map_err(|why| self.flaw(why))?, bytes: NODE_BYTES + value.len(), height: 0 },
+                    anchor_id,
+                )
+            }
+            Event::SequenceStart { anchor_id, .. } => (self.sequence()?, anchor_id),
+            Event::MappingStart { anchor_id, .. } => (self.mapping()?, anchor_id),
+            Event::Alias { anchor_id, .. } => {
+                let original = self
+                    .anchors
+                    .remove(&anchor_id)
+                    .ok_or_else(|| self.flaw("an alias refers to the node that holds it"))?;
+                let node = self.copy(&original)?;
+                self.anchors.insert(anchor_id, original);
+                (node, 0)
+            }
+            _ => return Err(self.flaw("an alias has no anchor before it in this document")),
+        };
+        if self.path.len() + node.height > DEEPEST_NESTING {
+            return Err(self.flaw(&too_deep));
+        }
+        if anchor != 0 {
+            let kept = self.copy(&node)?;
+            self.anchors.insert(anchor, kept);
+        }
+        Ok(node)
+    }
+
+    fn sequence(&mut self) -> Result<Node, Flaw> {
+        let (mut items, mut bytes, mut height) = (Vec::new(), NODE_BYTES, 0);
+        loop {
+            let event = self.next()?;
+            if matches!(event, Event::SequenceEnd { .. }) {
+                return Ok(Node { value: items.into(), bytes, height: height + 1 });
+            }
+            let item = self.child(items.len().to_string(), self.line, event)?;
+            (bytes, height) = (bytes + item.bytes, height.max(item.height));
+            items.push(item.value);
+        }
+    }
+
+    fn mapping(&mut self) -> Result<Node, Flaw> {
+        let (mut entries, mut written, mut bytes, mut height) = (Map::new(), HashSet::new(), NODE_BYTES, 0);
+        loop {
+            let event = self.next()?;
+            let (line, merges) = (
+                self.line,
+                matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value == "<<"),
+            );
+            let key = match event {
+                Event::MappingEnd { .. } => return Ok(Node { value: entries.into(), bytes, height: height + 1 }),
+                Event::MappingStart { .. } | Event::SequenceStart { .. } => Value::Null,
+                event => self.node(event)?.value,
+            };
+            let key = match key {
+                Value::String(text) => text,
+                Value::Bool(_) | Value::Number(_) => key.to_string(),
+                _ => return Err((line, "a key must be text; is this a template that has not been rendered?".into())),
+            };
+            let event = self.next()?;
+            let child = self.child(key.clone(), line, event)?;
+            (bytes, height) = (bytes + key.len() + child.bytes, height.max(child.height));
+            if merges {
+                // As in kubectl, a merge replaces keys written above it, and the first of several sources wins.
+                let sources = if let Value::Array(sources) = child.value { sources } else { vec![child.value] };
+                for source in sources.into_iter().rev() {
+                    let Value::Object(source) = source else {
+                        return Err((line, "<< takes a map or a list of maps".into()));
+                    };
+                    entries.extend(source);
+                }
+            } else if written.insert(key.clone()) {
+                entries.insert(key, child.value);
+            } else {
+                return Err((line, format!("the key {key:?} appears twice; keep one")));
+            }
+        }
+    }
+}
+
+fn scalar(text: &str, plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {
+    if tag == Some("binary") {
+        let bytes = BASE64_STANDARD
+            .decode(text.split_whitespace().collect::<String>())
+            .map_err(|_| "!!binary must be base64")?;
+        return Ok(String::from_utf8_lossy(&bytes).into());
+    }
+    if !tag.map_or(plain, |tag| ["int", "float", "bool", "null"].contains(&tag)) {
+        return Ok(text.into());
+    }
+    Ok(match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
+        _ if [".inf", ".Inf", ".INF", ".nan", ".NaN", ".NAN"].contains(&text.trim_start_matches(['+', '-'])) => {
+            return Err("JSON has no such number; put it in quotes");
+        }
+        _ => number(text).unwrap_or_else(|| text.into()),
+    })
+}
+
+fn number(text: &str) -> Option<Value> {
+    let text = text
+        .starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first))
+        .then(|| text.replace('_', ""))?;
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text).to_ascii_lowercase();
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)]
+        .into_iter()
+        .find_map(|(it, radix)| Some((unsigned.strip_prefix(it)?, radix)));
+    let (digits, radix) = prefixed.unwrap_or((&unsigned, 10));
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).map(i128::from);
+    let integer = magnitude.and_then(|it| serde_json::Number::from_i128(if text.starts_with('-') { -it } else { it }));
+    integer.map(Value::Number).or_else(|| {
+        let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
+        Some(if float.fract() == 0.0 && float.abs() < 9e18 { (float as i64).into() } else { float.into() })
+    })
+}

@@ -1,0 +1,46 @@
+//! A private user and network namespace with no uplink, where the metadata address is our own.
+
+use std::fs;
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use netlink_bindings::{rt_addr, rt_link};
+use netlink_socket2::NetlinkSocket;
+use nix::libc;
+use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{getegid, geteuid};
+
+pub const METADATA_IP: Ipv4Addr = Ipv4Addr::new(169, 254, 169, 254);
+const LOOPBACK_INDEX: u32 = 1;
+
+/// Moves this process there, as that namespace's root. It must not have started a thread yet.
+pub fn enter() -> Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET).context("cannot make a user namespace")?;
+    for (file, text) in
+        [("setgroups", "deny".into()), ("uid_map", format!("0 {user} 1")), ("gid_map", format!("0 {group} 1"))]
+    {
+        fs::write(format!("/proc/self/{file}"), text)
+            .with_context(|| format!("cannot write the user namespace's {file}"))?;
+    }
+    own_the_metadata_address().context("cannot configure the private network")
+}
+
+/// Without a route to the address, a connection fails before the redirect is consulted.
+fn own_the_metadata_address() -> std::io::Result<()> {
+    let mut socket = NetlinkSocket::new();
+    let up = libc::IFF_UP as u32;
+    let link =
+        rt_link::Ifinfomsg { ifi_index: LOOPBACK_INDEX as i32, ifi_flags: up, ifi_change: up, ..Default::default() };
+    socket.request(&rt_link::Request::new().op_setlink_do(&link))?.recv_ack()?;
+
+    let header = rt_addr::Ifaddrmsg {
+        ifa_family: libc::AF_INET as u8,
+        ifa_prefixlen: 32,
+        ifa_index: LOOPBACK_INDEX,
+        ..Default::default()
+    };
+    let mut address = rt_addr::Request::new().set_create().op_newaddr_do(&header);
+    address.encode().push_local(METADATA_IP.into());
+    Ok(socket.request(&address)?.recv_ack()?)
+}

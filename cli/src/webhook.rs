@@ -1,0 +1,81 @@
+//! `sidekey webhook`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use sidekey_injector::Settings;
+use sidekey_injector::webhook::certificates::{ClientCheck, Managed, Source};
+use sidekey_injector::webhook::{self, Config};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::connection::Connection;
+use crate::installation::NAME;
+use crate::manifest;
+
+/// Serve the admission webhook (the chart and `sidekey install` run this)
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The installation's settings, as YAML
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+    /// Port for admission requests, over TLS
+    #[arg(long, default_value_t = 16927)]
+    port: u16,
+    /// Port for /metrics, /healthz and /readyz
+    #[arg(long, default_value_t = 16928)]
+    admin_port: u16,
+    /// Serve this certificate, reloaded when it changes [default: make and rotate one]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Life of a self-managed certificate; it is renewed after two thirds
+    #[arg(long, value_name = "SECONDS", default_value_t = 90 * 86_400, value_parser = clap::value_parser!(u32).range(30..))]
+    cert_lifetime: u32,
+    /// Require a client certificate signed by this CA
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// Accept only client certificates with this common or DNS name (repeatable)
+    #[arg(long, value_name = "NAME", requires = "client_ca")]
+    client_name: Vec<String>,
+    /// Keep admitting this long after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 5)]
+    drain_seconds: u32,
+}
+
+pub async fn run(arguments: Arguments, connection: &Connection) -> Result<()> {
+    let settings: Settings = match &arguments.settings {
+        Some(path) => serde_json::from_value(manifest::read_one(path)?).with_context(|| path.display().to_string())?,
+        None => Settings::default(),
+    };
+    settings.validate().map_err(|problems| anyhow!("bad settings: {problems}"))?;
+    let lines =
+        tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(std::io::stderr);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("sidekey_injector", tracing::Level::INFO))
+        .init();
+
+    let certificates = match arguments.tls_cert.zip(arguments.tls_key) {
+        Some((certificate, key)) => Source::Files { certificate, key },
+        None => Source::Managed(Managed {
+            namespace: connection.current_namespace(),
+            secret: format!("{NAME}-tls"),
+            service: NAME.into(),
+            registration: NAME.into(),
+            lifetime: Duration::from_secs(arguments.cert_lifetime.into()),
+        }),
+    };
+    let config = Config {
+        settings,
+        port: arguments.port,
+        admin_port: arguments.admin_port,
+        certificates,
+        client_check: arguments.client_ca.map(|ca| ClientCheck { ca, names: arguments.client_name }),
+        drain: Duration::from_secs(arguments.drain_seconds.into()),
+    };
+    webhook::run(config, connection.cluster().await?).await.map_err(|cause| anyhow!(cause))
+}
