@@ -1,0 +1,199 @@
+use sidekey::standin::AZURE_IDENTITIES;
+
+use super::*;
+
+fn client_of(reply: http::Reply) -> Value {
+    claims(&reply.is(200, "").json()["access_token"])["appid"].clone()
+}
+
+#[test]
+fn a_token_has_the_real_services_shape_and_is_cached() {
+    sealed(|| {
+        let agent = Agent::start();
+        let query = "api-version=2018-02-01&resource=https%3A%2F%2Fdatabase.windows.net%2F";
+        let first = agent.azure(query).is(200, r#""resource":"https://database.windows.net/""#).json();
+        assert!(first.as_object().unwrap().values().all(Value::is_string));
+        assert_eq!(first["client_id"], AZURE_IDENTITIES[0].client_id);
+        assert_eq!(agent.provider.clouds.exchanges().last().unwrap().asked, "https://database.windows.net//.default");
+        eventually("expires_in counts down", || agent.azure(query).json()["expires_in"] != first["expires_in"]);
+        assert_eq!(agent.azure(query).json()["access_token"], first["access_token"]);
+        assert_eq!(agent.metric("sidekey_agent_exchanges_total{cloud=\"azure\""), 1.0);
+    });
+}
+
+#[test]
+fn any_spelling_of_the_path_is_served() {
+    sealed(|| {
+        let agent = Agent::start();
+        for path in [
+            "/Metadata/Identity/OAuth2/Token",
+            "//metadata//identity/oauth2/token/",
+            "/metadata/%69dentity/./oauth2/token",
+        ] {
+            agent.get(&format!("{path}?{VAULT}&xms_cc=cp1&x=1&x=2"), &["metadata: True"]).is(200, "access_token");
+        }
+    });
+}
+
+#[test]
+fn probes_and_forged_requests_are_refused_without_an_exchange() {
+    sealed(|| {
+        let agent = Agent::start();
+        let (target, calls) = (format!("{TOKEN_PATH}?{VAULT}"), agent.provider.calls());
+        assert_eq!(agent.get(&target, &[]).is(400, "Required metadata header").json()["error"], "invalid_request");
+        agent.get(&target, &["Metadata: false"]).is(400, "Required metadata header");
+        agent.get(&target, &["Metadata: true", "X-Forwarded-For: 192.0.2.1"]).is(400, "X-Forwarded-For");
+        http::ask(PROXY, &format!("POST {target}"), &["Metadata: true"]).is(405, "GET");
+        agent.get("/metadata/identity/getplatformmetadata?cred-api-version=2.0", &[]).is(404, "not_found");
+        for query in ["", "resource=", "resource=a&resource=b", "resource=a+b", "resource=a&client_id=x&object_id=y"] {
+            agent.azure(query).is(400, "invalid_request");
+        }
+        assert_eq!(agent.provider.calls(), calls);
+    });
+}
+
+#[test]
+fn the_header_can_be_made_optional() {
+    sealed(|| {
+        let agent = Launch::default().flag("--require-metadata-header=false").start();
+        agent.get(&format!("{TOKEN_PATH}?{VAULT}"), &[]).is(200, "access_token");
+        agent.get(&format!("{TOKEN_PATH}?{VAULT}"), &["X-Forwarded-For: 192.0.2.1"]).is(400, "X-Forwarded-For");
+    });
+}
+
+#[test]
+fn each_refusal_of_the_assertion_is_explained() {
+    sealed(|| {
+        let agent = Agent::start();
+        let good = json!({"iss": "https://issuer.test", "sub": "system:serviceaccount:team:app", "aud": ["api://AzureADTokenExchange"]});
+        let with = |claim: &str, value: &str| {
+            let mut claims = good.clone();
+            claims[claim] = value.into();
+            jwt::sign(claims, 600)
+        };
+        let forged = format!("{}.AAAA", jwt::sign(good.clone(), 600).rsplit_once('.').unwrap().0);
+        for (token, status, code, words) in [
+            (with("iss", "https://issuer.test/"), 400, 700211, r#"issuer "https://issuer.test/""#),
+            (with("aud", "other"), 400, 700212, r#"audience "other""#),
+            (with("sub", "system:serviceaccount:team:App"), 400, 700213, r#"subject "system:serviceaccount:team:App""#),
+            (forged, 400, 700027, "signing keys"),
+            (jwt::sign(good.clone(), -1), 503, 700024, "clock"),
+        ] {
+            std::fs::write(agent.file("AZURE_FEDERATED_TOKEN_FILE"), token).unwrap();
+            let body = agent.azure(&format!("resource=api://{code}")).is(status, &format!("AADSTS{code}")).json();
+            assert!(body["error_description"].as_str().unwrap().contains(words), "{body}");
+        }
+    });
+}
+
+#[test]
+fn selectors_give_the_named_identity_or_none() {
+    sealed(|| {
+        let [first, second] = &AZURE_IDENTITIES;
+        let agent = Launch::default().flag(&format!("--identity=mapped={}", second.client_id)).start();
+        let ask = |selector: &str| agent.azure(&format!("{VAULT}&{selector}"));
+        for (selector, expected) in [
+            ("client_id=".to_owned(), first),
+            (format!("client_id={}", second.client_id), second),
+            (format!("object_id={}", first.object_id.to_uppercase()), first),
+            (format!("principal_id={}", first.client_id), first),
+            (format!("msi_res_id={}", first.resource_id.unwrap().to_lowercase()), first),
+            ("object_id=mapped".to_owned(), second),
+        ] {
+            assert_eq!(client_of(ask(&selector)), expected.client_id, "{selector}");
+        }
+        for selector in
+            [&format!("object_id={}", second.object_id), "mi_res_id=/subscriptions/other", "client_id=unknown"]
+        {
+            assert!(!ask(selector).is(400, "Identity not found").body.contains("eyJ"));
+        }
+    });
+}
+
+#[test]
+fn a_selector_that_cannot_be_judged_gets_the_default_and_a_warning() {
+    sealed(|| {
+        let application = AZURE_IDENTITIES[1].client_id;
+        let agent = Launch::default().variable("AZURE_CLIENT_ID", application).start();
+        assert_eq!(client_of(agent.azure(&format!("{VAULT}&mi_res_id=/subscriptions/any"))), application);
+        assert!(agent.log().contains("cannot tell which identity"));
+    });
+}
+
+#[test]
+fn app_service_speaks_both_versions_and_terraforms() {
+    sealed(|| {
+        let (agent, second) = (Agent::start(), AZURE_IDENTITIES[1].client_id);
+        let ask = |rest: &str, header: &str| agent.get(&format!("/msi/token{rest}&{VAULT}"), &[header]);
+        assert_eq!(
+            client_of(ask(
+                &format!("?api-version=2019-08-01&client_id={second}"),
+                &format!("X-IDENTITY-HEADER: {SECRET}")
+            )),
+            second
+        );
+        assert_eq!(
+            client_of(ask(&format!("/?api-version=2017-09-01&clientid={second}"), &format!("secret: {SECRET}"))),
+            second
+        );
+        ask("?api-version=2019-08-01", "Metadata: true").is(200, "expires_in");
+        for header in ["X-IDENTITY-HEADER: wrong", "secret: pod-uid-and-more", "Accept: */*"] {
+            let body = ask("?api-version=2019-08-01", header).is(401, "IDENTITY_HEADER").json();
+            assert!(body["statusCode"] == 401 && body["message"].is_string() && body["correlationId"].is_string());
+        }
+    });
+}
+
+#[test]
+fn app_service_is_off_without_its_variable() {
+    sealed(|| {
+        drop(
+            Launch::default()
+                .variable("IDENTITY_HEADER", "")
+                .start()
+                .get(&format!("/msi/token?{VAULT}"), &["Metadata: true"])
+                .is(404, ""),
+        )
+    });
+}
+
+#[test]
+fn a_rejected_token_is_replaced_once() {
+    sealed(|| {
+        let agent = Agent::start();
+        let reject = |token: &Value| {
+            let hash = ring::digest::digest(&ring::digest::SHA256, token.as_str().unwrap().as_bytes());
+            let hex: String = hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
+            agent.azure(&format!("{VAULT}&token_sha256_to_refresh={hex}")).json()["access_token"].clone()
+        };
+        let first = agent.azure(VAULT).json()["access_token"].clone();
+        assert_eq!(reject(&json!("another token")), first);
+        let second = reject(&first);
+        assert_ne!(second, first);
+        assert_eq!(reject(&second), second);
+    });
+}
+
+#[test]
+fn prefetch_gets_the_token_before_the_app_asks() {
+    sealed(|| {
+        let agent = Launch::default().flag("--prefetch=https://vault.azure.net").start();
+        eventually("it is fetched", || agent.metric("sidekey_agent_token_expiry_seconds{cloud=\"azure\"}") > 3500.0);
+        agent.azure(VAULT).is(200, "access_token");
+        assert_eq!(agent.metric("sidekey_agent_cache_lookups_total{cloud=\"azure\",result=\"miss\"}"), 0.0);
+    });
+}
+
+#[test]
+fn the_azure_identity_crate_gets_a_token_through_the_redirect() {
+    use azure_core::credentials::TokenCredential;
+    sealed(|| {
+        let agent = Agent::start();
+        assert!(redirect::init(&[]).status.success());
+        sidekey_injector::webhook::certificates::crypto_provider().install_default().unwrap();
+        let credential = azure_identity::ManagedIdentityCredential::new(None).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let token = runtime.block_on(credential.get_token(&["https://vault.azure.net/.default"], None)).unwrap();
+        assert_eq!(agent.azure(VAULT).json()["access_token"], token.token.secret());
+    });
+}

@@ -1,0 +1,129 @@
+//! An honest caller is served during each flood, and a normal request succeeds after it.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use super::*;
+
+/// The benchmarks raise this, to show that more load needs no more memory.
+fn scale() -> usize {
+    std::env::var("SIDEKEY_FLOOD_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
+
+fn hold_open(agent: &Agent, count: usize, sent: &[u8]) {
+    let mut held = std::collections::VecDeque::new();
+    for index in 0..count {
+        let mut stream = http::connect(PROXY);
+        let _ = stream.write_all(sent);
+        held.push_back(stream);
+        // The oldest have long been closed by the agent, and this process has a descriptor limit too.
+        held.drain(..held.len().saturating_sub(2000));
+        if index % 200 == 0 {
+            agent.azure(VAULT).is(200, "access_token");
+        }
+    }
+    agent.still_works();
+    assert!(!matches!(held[0].read(&mut [0]), Ok(1)), "the longest idle was closed");
+}
+
+#[test]
+fn idle_and_half_sent_connections_make_room() {
+    sealed(|| {
+        let agent = Agent::start();
+        hold_open(&agent, 2000 * scale(), b"");
+        hold_open(&agent, 2000 * scale(), format!("GET / HTTP/1.1\r\nX: {}", "x".repeat(16_000)).as_bytes());
+        assert!(agent.metric("sidekey_agent_connections_dropped_total{port=\"proxy\"}") > 2000.0);
+        assert!(agent.metric("process_open_fds") < 550.0);
+    });
+}
+
+#[test]
+fn a_low_descriptor_limit_leaves_enough_for_an_exchange() {
+    sealed(|| hold_open(&Launch::default().variable("DESCRIPTORS", "40").start(), 500, b""));
+}
+
+#[test]
+fn with_no_descriptor_left_it_sleeps_and_then_recovers() {
+    sealed(|| {
+        let agent = Agent::start();
+        let id = agent.process.id();
+        let limit = |soft: &str| {
+            assert!(
+                std::process::Command::new("prlimit")
+                    .args([format!("--pid={id}"), format!("--nofile={soft}:")])
+                    .status()
+                    .unwrap()
+                    .success()
+            )
+        };
+        let sleeps = || {
+            let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse::<u64>().ok())
+                .unwrap()
+        };
+        limit("3");
+        let waiting = agent.begin_azure(VAULT);
+        let before = sleeps();
+        eventually("it has slept between tries, which a spinning loop never does", || sleeps() > before + 5);
+        limit("1024");
+        http::receive(waiting).is(200, "access_token");
+    });
+}
+
+#[test]
+fn huge_heads_are_refused() {
+    sealed(|| {
+        let agent = Agent::start();
+        let many: Vec<_> = (0..200).map(|index| format!("X-{index}: 1")).collect();
+        for _ in 0..50 * scale() {
+            agent.get(&format!("/{}", "x".repeat(100_000)), &[]).is(431, "");
+            agent.get("/readyz", &[&format!("X: {}", "x".repeat(100_000))]).is(431, "");
+            agent.get("/readyz", &many.iter().map(String::as_str).collect::<Vec<_>>()).is(431, "");
+            agent.azure(&format!("resource={}", "x".repeat(2000))).is(400, "longer than");
+        }
+        agent.still_works();
+    });
+}
+
+#[test]
+fn thousands_of_new_keys_neither_storm_the_provider_nor_evict_the_apps_token() {
+    sealed(|| {
+        let agent = Agent::start();
+        let (own, started) = (agent.azure(VAULT).json()["access_token"].clone(), std::time::Instant::now());
+        for round in 0..40 * scale() {
+            let query = |index| {
+                if index % 2 == 0 {
+                    format!("resource=api://{round}-{index}")
+                } else {
+                    format!("{VAULT}&client_id={round}-{index}")
+                }
+            };
+            let callers: Vec<_> = (0..100).map(|index| agent.begin_azure(&query(index))).collect();
+            assert!(callers.into_iter().all(|caller| [200, 400, 429].contains(&http::receive(caller).status)));
+        }
+        assert!(agent.provider.calls() as u128 <= 66 + started.elapsed().as_millis() / 50);
+        assert_eq!(agent.azure(VAULT).json()["access_token"], own);
+        agent.still_works();
+    });
+}
+
+#[test]
+fn a_flood_on_the_admin_port_does_not_starve_the_token_port() {
+    sealed(|| {
+        let agent = Agent::start();
+        let requests = "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n".repeat(100);
+        let connect = |_| TcpStream::connect_timeout(&ADMIN.parse().unwrap(), Duration::from_millis(20)).ok();
+        let flood: Vec<_> = (0..1000)
+            .filter_map(connect)
+            .inspect(|mut stream: &TcpStream| drop(stream.write_all(requests.as_bytes())))
+            .collect();
+        (0..500 * scale()).for_each(|_| drop(agent.azure(VAULT).is(200, "access_token")));
+        agent.still_works();
+        assert!(
+            flood.len() > 900 && std::fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap().count() < 50
+        );
+    });
+}

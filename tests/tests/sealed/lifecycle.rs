@@ -1,0 +1,86 @@
+use std::net::TcpStream;
+use std::process::Command;
+
+use super::*;
+
+#[test]
+fn bad_settings_are_all_reported_and_exit_2() {
+    sealed(|| {
+        let output = Command::new(binary("sidekey-agent"))
+            .args(["--proxy-port=x", "--log-level=loud"])
+            .env_clear()
+            .output()
+            .unwrap();
+        let lines: Vec<Value> =
+            String::from_utf8(output.stderr).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_eq!((output.status.code(), lines.len()), (Some(2), 3), "{lines:?}");
+    });
+}
+
+#[test]
+fn a_misconfigured_cloud_is_logged_and_the_others_serve() {
+    sealed(|| {
+        let agent = Launch::default().variable("GCP_WORKLOAD_IDENTITY_PROVIDER", "nonsense").start();
+        assert!(agent.log().contains("that cloud is off"));
+        agent.aws().is(200, "AccessKeyId");
+    });
+}
+
+#[test]
+fn the_probe_waits_for_the_listener_and_readiness_ignores_the_provider() {
+    sealed(|| {
+        let mut probe = Command::new(binary("sidekey-agent"))
+            .args(["--probe", "--proxy-port=8000", "--log-level="])
+            .env_clear()
+            .spawn()
+            .unwrap();
+        let launch = Launch::default();
+        launch.provider.fail("", Fault::Reset);
+        assert!(probe.try_wait().unwrap().is_none());
+        let _agent = launch.start();
+        assert!(probe.wait().unwrap().success());
+    });
+}
+
+#[test]
+fn sigterm_finishes_what_is_in_flight_and_exits_0() {
+    sealed(|| {
+        let mut agent = Agent::start();
+        agent.provider.fail("", Fault::Hang);
+        let (_idle, in_flight) = (http::connect(PROXY), agent.begin_azure(VAULT));
+        eventually("the exchange is under way", || agent.provider.calls() == 2);
+        agent.terminate();
+        eventually("the port closes", || TcpStream::connect(PROXY).is_err());
+        agent.provider.recover();
+        http::receive(in_flight).is(200, "access_token");
+        assert_eq!(agent.process.wait().unwrap().code(), Some(0));
+    });
+}
+
+#[test]
+fn a_classic_sidecar_serves_after_sigterm_until_it_is_told_to_quit() {
+    sealed(|| {
+        let mut agent = Launch::default().flag("--drain-seconds=600").flag("--allow-quit").start();
+        agent.terminate();
+        eventually("it has seen the signal", || agent.log().contains("asked to stop"));
+        agent.still_works();
+        agent.get("/quitquitquit", &[]).is(404, "");
+        http::ask(ADMIN, "POST /quitquitquit", &[]).is(404, "");
+        http::ask(PROXY, "POST /quitquitquit", &[]).is(200, "stopping");
+        assert_eq!(agent.process.wait().unwrap().code(), Some(0));
+    });
+}
+
+#[test]
+fn credentials_are_on_loopback_and_the_admin_port_has_none() {
+    sealed(|| {
+        let agent = Agent::start();
+        agent.azure("resource=api://callers-text").is(200, "");
+        assert!(TcpStream::connect("169.254.169.254:8000").is_err());
+        http::ask("169.254.169.254:9000", "GET /healthz", &[]).is(200, "ok");
+        http::ask(ADMIN, &format!("GET {TOKEN_PATH}?{VAULT}"), &["Metadata: true"]).is(404, "");
+        http::ask(PROXY, "POST /quitquitquit", &[]).is(404, "");
+        assert!(!["eyJ", "ASIA", "callers-text"].iter().any(|it| agent.metrics().contains(it)));
+        assert!(agent.metric("sidekey_agent_projected_token_expiry_timestamp_seconds{cloud=\"gcp\"}") > 1e9);
+    });
+}

@@ -1,0 +1,25 @@
+//! The real binaries on the real kernel. Each test runs in a network namespace of its own.
+
+mod aws;
+mod azure;
+mod demo;
+mod faults;
+mod floods;
+mod forwarding;
+mod google;
+mod lifecycle;
+mod reaching;
+mod redirect;
+
+use serde_json::{Value, json};
+use sidekey::standin::jwt;
+use sidekey_tests::agent::{ADMIN, Agent, Launch, PROXY, SECRET, TOKEN_PATH};
+use sidekey_tests::provider::{Fault, reply};
+use sidekey_tests::{binary, eventually, http, sealed};
+
+const VAULT: &str = "resource=https://vault.azure.net";
+
+#[track_caller]
+fn claims(token: &Value) -> Value {
+    jwt::verify(token.as_str().unwrap(), &jwt::key_set()).unwrap()
+}
