@@ -1,0 +1,71 @@
+# demo, test and dist need only Rust, a C compiler and make. The others say what else they need.
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+TARGET ?= $(shell rustc --print host-tuple)
+REGISTRY ?= localhost
+CA_BUNDLE ?= /etc/ssl/certs/ca-certificates.crt
+BUILT := $(or $(CARGO_TARGET_DIR),target)
+TOOLS := tests/e2e/tools
+
+# With an explicit target, the flag reaches the binaries and not the build's own macros.
+STATIC := RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --target $(TARGET)
+
+.PHONY: build demo test lint dist stage images manifests e2e bench fuzz
+
+build:
+	cargo build --locked --workspace
+
+demo: build
+	@$(BUILT)/debug/sidekey demo
+
+test: build
+	cargo test --locked --workspace
+
+lint:
+	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(BUILT) -- -D warnings
+	$(TOOLS) run cargo deny check licenses bans
+	$(TOOLS) run shellcheck .ci/run manifests/render tests/e2e/run tests/e2e/cluster $(TOOLS) benches/run
+	$(TOOLS) run ruff check
+	$(TOOLS) run ruff format --check
+	$(TOOLS) run mypy
+	$(TOOLS) run helm lint --strict --quiet manifests/chart
+
+# The sidecar is built apart from the CLI, so that it gets none of the library features that only the CLI needs.
+dist:
+	$(STATIC) --profile sidecar -p sidekey-agent -p sidekey-init
+	$(STATIC) --release -p sidekey
+	install -D -t target/dist $(BUILT)/$(TARGET)/sidecar/sidekey-agent $(BUILT)/$(TARGET)/sidecar/sidekey-init \
+		$(BUILT)/$(TARGET)/release/sidekey
+	tar -czf target/sidekey-$(VERSION)-$(TARGET).tar.gz LICENSE -C target/dist sidekey sidekey-agent sidekey-init
+	mv target/sidekey-$(VERSION)-$(TARGET).tar.gz target/dist/
+
+# What the images hold.
+stage: dist
+	install -D -t target/stage/dist target/dist/sidekey target/dist/sidekey-agent target/dist/sidekey-init
+	install -m 644 $(CA_BUNDLE) target/stage/dist/ca-certificates.crt
+
+# Needs buildah, and no registry.
+IMAGE := buildah bud --quiet --arch $(if $(filter aarch64%,$(TARGET)),arm64,amd64) --build-context build=target/stage
+images: stage
+	$(IMAGE) --target proxy --tag $(REGISTRY)/sidekey-proxy:$(VERSION) .
+	$(IMAGE) --target sidekey --tag $(REGISTRY)/sidekey:$(VERSION) .
+
+manifests:
+	$(TOOLS) run manifests/render
+
+# These need root on Debian, and install their own tools. For one part: make e2e ONLY="sealed -k rclone"
+e2e:
+	tests/e2e/run $(ONLY)
+
+bench:
+	benches/run $(ONLY)
+
+# Needs cargo-fuzz. Stable Rust has no sanitizer, and the code has no unsafe for one to watch.
+SECONDS ?= 180
+fuzz:
+	for target in $$(cargo fuzz list); do \
+		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(SECONDS) -dict=fuzz/words.dict || exit; \
+	done

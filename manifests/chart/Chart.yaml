@@ -1,0 +1,7 @@
+apiVersion: v2
+name: sidekey
+description: Cloud credentials for Kubernetes pods, with no secret and no code change
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.25.0-0"

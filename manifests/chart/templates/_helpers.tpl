@@ -1,0 +1,36 @@
+{{/* Names are fixed: a cluster has one sidekey, and the webhook and the CLI find its parts by name. */}}
+{{- define "sidekey.labels" -}}
+labels:
+  app.kubernetes.io/name: sidekey
+{{- end }}
+
+{{- define "sidekey.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "sidekey.labels" . }}
+{{- end }}
+
+{{/* One entry of the registration. Takes root, name, failurePolicy and selector. */}}
+{{- define "sidekey.webhook" -}}
+{{- $notOurselves := dict "key" "sidekey.dev/webhook" "operator" "DoesNotExist" -}}
+- name: {{ .name }}.sidekey.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: {{ .failurePolicy }}
+  reinvocationPolicy: IfNeeded
+  timeoutSeconds: 10
+  clientConfig:
+    service: {name: sidekey, namespace: {{ .root.Release.Namespace | quote }}, path: /mutate, port: 443}
+    {{- if eq .root.Values.tls.source "secret" }}
+    caBundle: {{ b64enc .root.Values.tls.caBundle }}
+    {{- end }}
+  rules:
+    - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+  {{- with .root.Values.namespaceSelector }}
+  namespaceSelector: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  objectSelector:
+    {{- with .selector.matchLabels }}
+    matchLabels: {{- toYaml . | nindent 6 }}
+    {{- end }}
+    matchExpressions: {{- append (.selector.matchExpressions | default list) $notOurselves | toYaml | nindent 6 }}
+{{- end }}

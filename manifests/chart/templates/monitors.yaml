@@ -1,0 +1,30 @@
+{{- $labels := merge (dict "app.kubernetes.io/name" "sidekey") (.Values.monitoring.labels | default dict) -}}
+{{- if .Values.monitoring.podMonitor }}
+---
+# Injected pods share no label, so the port's name selects them.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: sidekey-agents
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  namespaceSelector: {any: true}
+  selector: {}
+  podMetricsEndpoints:
+    - port: sidekey-metrics
+{{- end }}
+{{- if .Values.monitoring.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: sidekey
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: sidekey}
+  endpoints:
+    - port: metrics
+{{- end }}

@@ -1,0 +1,91 @@
+# What is injected. `sidekey inject --values` reads this part too.
+
+# The Azure tenant, for service accounts that name none. Leave it empty if no pod uses Azure.
+tenantId: ""
+# AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud.
+cloud: AzurePublicCloud
+# These two replace the cloud's own Entra address and token audience.
+authorityHost: ""
+audience: ""
+# false ignores the label azure.workload.identity/use, for clusters where Azure's own webhook must stay.
+azureLabel: true
+# AKS identity bindings. Pods opt in with the annotation azure.workload.identity/use-<annotationSuffix>: "true".
+customTokenEndpoint:
+  annotationSuffix: ""
+  audience: ""
+  azureKubernetesTokenProxy: ""
+  azureKubernetesSniName: ""
+  azureKubernetesCaData: ""
+  azureKubernetesCAConfigMapName: ""
+  azureKubernetesCACTBSignerName: ""
+  azureKubernetesCACTBLabelSelector: {}
+# The image of the injected containers, and the names of Secrets that pull it, in each pod's own namespace.
+proxyImage: localhost/sidekey-proxy:0.1.0
+proxyImagePullSecrets: []
+# For nodes without nf_tables: the proxy-iptables image. The init container then also gets NET_RAW.
+iptablesImage: ""
+# Add prometheus.io/scrape and prometheus.io/port to injected pods that have no prometheus.io annotation.
+scrapeAnnotations: false
+# The default of any sidekey.dev/ annotation, named without that prefix.
+defaults:
+  proxy-cpu-request: 5m
+  proxy-cpu-limit: 100m
+  proxy-memory-request: 8Mi
+  proxy-memory-limit: 32Mi
+# Tolerations, and optionally a node selector, for pods that match a label selector. For example:
+#   - selector: {matchLabels: {team: batch}}
+#     tolerations: [{key: dedicated, value: batch, effect: NoSchedule}]
+#     nodeSelector: {pool: batch}
+tolerationRules: []
+
+# The webhook itself.
+
+image: localhost/sidekey:0.1.0
+imagePullSecrets: []
+replicas: 2
+resources:
+  requests: {cpu: 20m, memory: 32Mi}
+  limits: {cpu: 500m, memory: 128Mi}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {app.kubernetes.io/name: sidekey}
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+priorityClassName: ""
+serviceAccount: sidekey
+# For clusters whose API server cannot reach pod addresses. Each replica then needs a node of its own.
+hostNetwork: false
+revisionHistoryLimit: 3
+# The namespaces whose pods are sent to the webhook. Empty means all.
+namespaceSelector: {}
+tls:
+  # self-managed, cert-manager, or secret.
+  source: self-managed
+  # self-managed: a certificate's life. It is renewed after two thirds.
+  lifetimeSeconds: 7776000
+  # cert-manager: the issuer to use. Empty makes a CA for sidekey alone.
+  issuerRef: {}
+  # secret: a kubernetes.io/tls Secret for sidekey.<namespace>.svc, and the PEM of its CA.
+  secretName: ""
+  caBundle: ""
+  # Require a client certificate. The API server must be configured to present one; see docs/security.md.
+  verifyClient: false
+  # The PEM of the CA that signs it. Empty means the cluster's own, which also signs every kubelet's: give names too.
+  clientCA: ""
+  clientNames: []
+networkPolicy:
+  enabled: false
+  # Where admission requests come from. It must be set when the policy is enabled.
+  apiServerCIDRs: []
+# For the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  serviceMonitor: false
+  labels: {}
