@@ -27,7 +27,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(BUILT) -- -D warnings
 	$(TOOLS) run cargo deny check licenses bans
-	$(TOOLS) run shellcheck .ci/run manifests/render tests/e2e/run tests/e2e/cluster $(TOOLS) benches/run
+	$(TOOLS) run shellcheck .ci/run manifests/render tests/e2e/run tests/e2e/environments.sh tests/e2e/cluster $(TOOLS) benches/run
 	$(TOOLS) run ruff check
 	$(TOOLS) run ruff format --check
 	$(TOOLS) run mypy

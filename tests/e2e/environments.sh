@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Where the end-to-end tests and the benchmarks run. Source it from the root of the checkout.
+
+prepare() {
+  ((EUID == 0)) || { echo "this needs root, for namespaces, cgroups and a second UID" >&2; exit 1; }
+  [[ -z ${SIDEKEY_PREPARED:-} ]] || return 0
+  tests/e2e/tools install
+  make build images
+  local image version
+  version=$(target/dist/sidekey --version | cut -d' ' -f2)
+  for image in sidekey sidekey-proxy; do
+    rm -f "target/stage/$image.tar"
+    buildah push --quiet "localhost/$image:$version" "docker-archive:target/stage/$image.tar:localhost/$image:$version"
+  done
+}
+
+# Loopback alone, which owns the metadata address. Every process in there ends with the command.
+in_sealed_network() {
+  # shellcheck disable=SC2016 # the inner shell expands it
+  unshare --net --mount --pid --fork --kill-child --mount-proc \
+    env -u http_proxy -u https_proxy -u HTTP_PROXY -u HTTPS_PROXY \
+    bash -ec 'ip link set lo up; ip address add 169.254.169.254/32 dev lo; "$@"; exit' bash "$@"
+}
+
+on_new_cluster() ( # VERSION COMMAND...
+  export CLUSTER_VERSION=$1
+  trap 'tests/e2e/cluster down' EXIT
+  tests/e2e/cluster up
+  for archive in target/stage/*.tar; do tests/e2e/cluster load "$archive"; done
+  tests/e2e/cluster exec "${@:2}"
+)

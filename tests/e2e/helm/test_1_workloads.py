@@ -1,0 +1,168 @@
+"""Real pods, injected by the webhook, under the hard quota."""
+
+import json
+import re
+import shutil
+import ssl
+from base64 import b64encode
+from pathlib import Path
+
+import yaml
+
+from support.clouds import CLIENT_ID, TENANT, serving, stand_in_node
+from support.kube import GET_TOKEN, NODE, api, containers, create, get, kubectl, names, pod, restricted
+from support.shell import DIST, EXAMPLES, ROOT, certificate, eventually, refusal, run, sidekey
+
+AZURE = {"azure.workload.identity/use": "true"}
+WITH_SIDECAR = {"azure.workload.identity/inject-proxy-sidecar": "true"}
+
+
+def agent_cgroup(body, *files):
+    status = next(it for it in body["status"]["initContainerStatuses"] if it["name"] == "sidekey-agent")
+    folders = list(Path("/sys/fs/cgroup").rglob(status["containerID"].split("//")[1]))
+    return next(int((folder / file).read_text().split()[0]) for folder in folders for file in files if (folder / file).exists())
+
+
+def test_a_deployment_gets_a_token_and_its_annotations_reach_the_cgroup(team):
+    team.kubectl("apply", "-f", EXAMPLES / "deployment.yaml")
+    team.logged("deployment/app")
+    [running] = team.pods()
+    assert agent_cgroup(running, "memory.limit_in_bytes", "memory.max") == 24 << 20
+    assert agent_cgroup(running, "cpu.cfs_quota_us", "cpu.max") == 20_000
+
+
+def test_an_init_container_gets_a_token_and_a_job_completes(team):
+    body = pod()
+    body["spec"]["initContainers"] = [{**body["spec"]["containers"][0], "name": "setup", "command": ["sh", "-c", GET_TOKEN]}]
+    team.apply(body)
+    team.kubectl("apply", "-f", EXAMPLES / "job.yaml")
+    team.logged("app", "got a token", "-c", "setup")
+    team.kubectl("wait", "--for=condition=Complete", "job/once", "--timeout=90s")
+
+
+def test_a_workload_written_for_azures_webhook_is_unchanged_and_can_be_copied(team):
+    same_token = "cmp $AZURE_FEDERATED_TOKEN_FILE /var/run/secrets/azure/tokens/azure-identity-token"
+    team.apply(pod(command=f"{same_token} && {{ {GET_TOKEN}; }}", labels=AZURE, annotations=WITH_SIDECAR))
+    team.logged("app")
+    [original] = team.pods()
+    metadata = {"name": "copy", "labels": AZURE, "annotations": original["metadata"]["annotations"]}
+    assert team.create("pods", {"metadata": metadata, "spec": original["spec"]})["spec"] == original["spec"]
+    team.logged("copy")
+
+
+def test_the_nodes_metadata_is_forwarded_but_never_its_identity(team):
+    paths = ["/metadata/instance", "/metadata/Identity/info", "/metadata/instance/..%2fidentity/info"]
+    with stand_in_node() as reached:
+        team.apply(pod(command="".join(f"wget -qO- 'http://169.254.169.254{path}'; " for path in paths) + "echo done"))
+        assert "the node" in team.logged("app", "done")
+    assert reached == ["/metadata/instance"]
+
+
+def test_a_pod_in_a_restricted_namespace_gets_a_token_even_behind_a_proxy(new_namespace):
+    team, body = new_namespace(level="restricted"), restricted(pod(command=f'echo "[$NO_PROXY]"; {GET_TOKEN}'))
+    team.create("configmaps", {"metadata": {"name": "proxy"}, "data": {"HTTP_PROXY": "http://proxy.test", "NO_PROXY": ".corp"}})
+    body["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "proxy"}}]
+    assert "Warning: sidekey uses env mode" in team.apply(body).stderr
+    assert re.search(r"\[\.corp,.*127\.0\.0\.1\]", team.logged("app"))
+
+
+def test_one_pod_gets_all_three_clouds(team):
+    team.kubectl("apply", "-f", EXAMPLES / "three-clouds.yaml")
+    team.logged("three-clouds", "got Azure\ngot AWS\ngot Google")
+
+
+def test_the_client_id_and_the_ca_can_come_from_the_pods_own_objects(team, clouds):
+    team.kubectl("annotate", "serviceaccount", "app", "azure.workload.identity/client-id-")
+    team.create("secrets", {"metadata": {"name": "identity"}, "stringData": {"id": f"{CLIENT_ID}\n"}})
+    team.kubectl("create", "configmap", "ca", f"--from-file=ca.crt={clouds.ca_file}")
+    body = pod(annotations={"sidekey.dev/ca-configmap": "ca"})
+    body["spec"]["containers"][0]["env"] = [{"name": "AZURE_CLIENT_ID", "valueFrom": {"secretKeyRef": {"name": "identity", "key": "id"}}}]
+    team.apply(body)
+    team.logged("app")
+
+
+def test_a_service_account_is_seen_in_the_same_apply_as_its_pod(team):
+    objects = []
+    for index in range(20):
+        metadata = {"name": f"account-{index % 2}", "annotations": {"azure.workload.identity/client-id": f"id-{index}"}}
+        body = pod(f"pod-{index}", labels=AZURE, serviceAccountName=metadata["name"], nodeSelector={"no": "node"})
+        objects += [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, body]
+    team.apply(*objects)
+    seen = {it["metadata"]["name"]: it["spec"]["containers"][0]["env"][0]["value"] for it in team.pods()}
+    assert seen == {f"pod-{index}": f"id-{index}" for index in range(20)}
+
+
+def test_warnings_and_denials_reach_kubectl_and_a_dry_run_leaves_nothing(team):
+    def dry_run(body):
+        return team.kubectl("create", "--dry-run=server", "-f", "-", input=json.dumps(body), check=False)
+
+    assert "did you mean sidekey.dev/proxy-cpu-request?" in dry_run(pod(annotations={"sidekey.dev/proxyCPU": "1"})).stderr
+    assert "did you mean 64M or 64Mi" in refusal(dry_run(pod(annotations={"sidekey.dev/proxy-memory-limit": "64MB"})))
+    assert "spec.hostNetwork" in refusal(dry_run(pod(hostNetwork=True)))
+    assert team.pods() == []
+
+
+def test_azures_own_proxy_is_given_resources_and_no_twin(team):
+    bare = [{"name": "azwi-proxy-init", "image": "x"}, {"name": "azwi-proxy", "image": "x", "restartPolicy": "Always"}]
+    assert "must specify limits.memory" in team.dry_run(pod(labels={}, initContainers=bare)).text
+    admitted = team.dry_run(pod(labels=AZURE, annotations=WITH_SIDECAR, initContainers=bare)).json()
+    assert names(admitted) == ["azwi-proxy-init", "azwi-proxy", "app"]
+
+
+def test_a_tainted_node_takes_only_the_labelled_pod(team):
+    kubectl("taint", "node", "node", "dedicated=batch:NoSchedule")
+    try:
+        team.apply(pod("other", "true", labels={}), pod("batch", "echo running", labels={"team": "batch"}))
+        team.logged("batch", "running")
+        eventually("the scheduler's refusal", lambda: "untolerated taint" in json.dumps(get(f"{team.path}/pods/other")["status"]))
+    finally:
+        kubectl("taint", "node", "node", "dedicated-")
+
+
+def test_reinvocation_covers_a_container_that_a_later_webhook_adds(team, tmp_path):
+    added = {**pod()["spec"]["containers"][0], "name": "mesh"}
+
+    def add_container(_, body):
+        patch = b64encode(json.dumps([{"op": "add", "path": "/spec/containers/-", "value": added}]).encode()).decode()
+        response = {"uid": json.loads(body)["request"]["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch}
+        return 200, json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).encode()
+
+    crt, key, ca = certificate(tmp_path, "mesh", "mesh.test")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(crt, key)
+    registrations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+    webhook = {
+        "name": "later.mesh.test", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "objectSelector": {"matchLabels": {"mesh": "yes"}},
+        "clientConfig": {"url": "https://mesh.test:8443/", "caBundle": b64encode(ca.read_bytes()).decode()},
+        "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+    }  # fmt: skip
+    body = pod(labels={**AZURE, "mesh": "yes"}, annotations=WITH_SIDECAR)
+    with serving((NODE, 8443), add_container, tls):
+        create(registrations, {"metadata": {"name": "zz-later"}, "webhooks": [webhook]})
+        admitted = eventually("the later webhook", lambda: "mesh" in names(it := team.dry_run(body).json()) and it)
+        api("DELETE", f"{registrations}/zz-later")
+    assert names(admitted) == ["sidekey-init", "sidekey-agent", "app", "mesh"]
+    assert containers(admitted)[3]["env"] == containers(admitted)[2]["env"]
+
+
+def test_the_iptables_init_container_has_what_iptables_legacy_needs(team, tmp_path):
+    # The Containerfile takes iptables from Debian's image, and there is no registry here; these are the same files.
+    root, program = tmp_path / "root", Path("/usr/sbin/xtables-legacy-multi")
+    extensions = list(Path("/usr/lib").glob("*/xtables/lib[xi]*.so"))
+    for path in {program, *extensions, *map(Path, re.findall(r"(/\S+) \(", run("ldd", program, *extensions).stdout))}:
+        (root / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / path.relative_to("/"))
+    for name in ["iptables-save", "iptables-restore"]:
+        (root / "usr/sbin" / name).symlink_to(program.name)
+    shutil.copy(DIST / "sidekey-init", root)
+    run(ROOT / "tests/e2e/cluster", "image", "localhost/proxy-iptables:1", root)
+
+    settings = yaml.safe_load(get("/apis/apps/v1/namespaces/sidekey-system/deployments/sidekey")["spec"]["template"]["metadata"]["annotations"]["sidekey.dev/settings"])
+    assert settings["tenantId"] == TENANT
+    (tmp_path / "values.yaml").write_text(json.dumps(settings | {"iptablesImage": "localhost/proxy-iptables:1"}))
+    body = yaml.safe_load(sidekey("inject", "-n", team.name, "-f", "-", "--values", tmp_path / "values.yaml", input=json.dumps(pod())).stdout)
+    containers(body)[0]["args"].append("--backend=iptables")
+    team.apply(body)
+    team.logged("app")
+    team.logged("app", "(iptables)", "-c", "sidekey-init")
