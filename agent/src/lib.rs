@@ -4,6 +4,7 @@
 //! [`provider`] when it must. The server and the cache know no cloud. Everything runs on one thread.
 
 pub mod cache;
+pub mod check;
 pub mod clouds;
 pub mod config;
 pub mod failure;

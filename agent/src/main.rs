@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use sidekey_agent::config::{self, Config, Environment};
 use sidekey_agent::options::Options;
-use sidekey_agent::{logging, probe, server};
+use sidekey_agent::{check, logging, probe, server};
 use tracing::error;
 
 const BAD_SETTINGS: u8 = 2;
@@ -14,7 +14,7 @@ fn main() -> ExitCode {
     let outcome = if options.probe {
         config::probe_port(&options).map(probe::wait_until_ready)
     } else {
-        Config::new(&options, &Environment::of_process()).map(serve)
+        Config::new(&options, &Environment::of_process()).map(|config| run(config, options.check))
     };
     match outcome {
         Ok(Ok(())) => ExitCode::SUCCESS,
@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn serve(config: Config) -> std::io::Result<()> {
+fn run(config: Config, only_check: bool) -> std::io::Result<()> {
     // The only other threads are short-lived ones for name look-ups.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -37,7 +37,7 @@ fn serve(config: Config) -> std::io::Result<()> {
         .max_blocking_threads(4)
         .thread_keep_alive(Duration::from_millis(100))
         .build_local(Default::default())?;
-    let result = runtime.block_on(server::run(config));
+    let result = if only_check { runtime.block_on(check::run(&config)) } else { runtime.block_on(server::run(config)) };
     runtime.shutdown_background();
     result
 }

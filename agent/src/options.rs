@@ -24,6 +24,9 @@ pub struct Options {
     /// Wait until an agent listens on --proxy-port, then exit
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value_t = false, default_missing_value = "true")]
     pub probe: bool,
+    /// Get one credential from each cloud, print how that went as JSON, and exit
+    #[arg(long)]
+    pub check: bool,
     /// warning (or empty), info, debug, trace or all
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: String,

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use sidekey_injector::Settings;
 use sidekey_injector::cluster::{ApiError, Cluster, segment};
+use sidekey_injector::{Settings, keys, pod};
 
 use crate::manifest;
 
@@ -34,4 +34,40 @@ pub async fn settings(cluster: &Cluster) -> Option<Settings> {
 
 pub fn settings_from(values: &Value) -> Result<Settings> {
     serde_json::from_value(Settings::part_of(values)).context("bad settings")
+}
+
+/// Another webhook that gives pods a cloud identity.
+pub struct Rival {
+    name: String,
+    pub is_azure: bool,
+}
+
+impl Rival {
+    pub fn describe(&self) -> String {
+        if self.is_azure {
+            format!(
+                "Azure's own webhook ({}) is active and acts on the same label; remove it, or set azureLabel=false",
+                self.name
+            )
+        } else {
+            format!(
+                "EKS's webhook ({}) routes apps round sidekey if their service account has {}; use {}",
+                self.name,
+                keys::EKS_ROLE,
+                keys::AWS_ROLE
+            )
+        }
+    }
+}
+
+pub async fn rivals(cluster: &Cluster) -> Result<Vec<Rival>, ApiError> {
+    let rival = |registration: &Value| {
+        let has = |part: &str| {
+            pod::items(&registration["webhooks"]).any(|it| it["name"].as_str().is_some_and(|name| name.contains(part)))
+        };
+        let is_azure = has("azure-workload-identity");
+        (is_azure || has("iam-for-pods") || has("pod-identity-webhook"))
+            .then(|| Rival { name: pod::name(registration).into(), is_azure })
+    };
+    Ok(cluster.list(REGISTRATIONS).await?.iter().filter_map(rival).collect())
 }

@@ -1,13 +1,18 @@
 //! The `sidekey` command. Results go to standard output; progress and warnings to standard error.
 
+mod check;
 mod connection;
 mod demo;
+mod federation;
 mod inject;
+mod install;
 mod installation;
 pub mod manifest;
 pub mod output;
 pub mod sealed;
 pub mod standin;
+mod trial;
+mod trust;
 mod webhook;
 
 use std::process::ExitCode;
@@ -31,6 +36,10 @@ pub struct Cli {
 enum Command {
     Demo(demo::Arguments),
     Inject(inject::Arguments),
+    Install(Box<install::Arguments>),
+    Uninstall(install::uninstall::Arguments),
+    Check(check::Arguments),
+    Trust(trust::Arguments),
     Webhook(webhook::Arguments),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(sidekey completion bash)")]
@@ -51,6 +60,10 @@ pub fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Inject(arguments) => block_on(inject::run(&arguments, &connection)).map(done),
+        Command::Install(arguments) => block_on(install::run(&arguments, &connection)).map(done),
+        Command::Uninstall(arguments) => block_on(install::uninstall::run(&arguments, &connection)).map(done),
+        Command::Check(arguments) => block_on(check::run(&arguments, &connection)),
+        Command::Trust(arguments) => block_on(trust::run(&arguments, &connection)).map(done),
         Command::Webhook(arguments) => block_on(webhook::run(arguments, &connection)).map(done),
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -46,14 +46,8 @@ pub fn core_path(namespace: &str, plural: &str) -> String {
 #[derive(Clone)]
 pub struct Cluster(pub kube::Client);
 
-/// A reply's body, and the warnings that came with it.
-pub struct Response {
-    pub body: Vec<u8>,
-    pub warnings: Vec<String>,
-}
-
 impl Cluster {
-    pub async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Response, ApiError> {
+    pub async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Vec<u8>, ApiError> {
         let (content_type, bytes) =
             body.map_or(("application/json", Vec::new()), |(kind, json)| (kind, json.to_string().into()));
         let request =
@@ -66,15 +60,11 @@ impl Cluster {
             let message = status["message"].as_str().map_or(head.status.to_string(), str::to_owned);
             return Err(ApiError { status: head.status.as_u16(), message });
         }
-        // Each is `299 - "text"`, quoted much as JSON quotes.
-        let warning = |header: &hyper::header::HeaderValue| {
-            serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
-        };
-        Ok(Response { body, warnings: head.headers.get_all("warning").iter().filter_map(warning).collect() })
+        Ok(body)
     }
 
     pub async fn call(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
-        serde_json::from_slice(&self.send(method, path, body).await?.body).map_err(|it| ApiError::unanswered(&it))
+        serde_json::from_slice(&self.send(method, path, body).await?).map_err(|it| ApiError::unanswered(&it))
     }
 
     /// `None` if there is no such object.

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::config::{Environment, Problems};
+use crate::failure::Failure;
 use crate::options::Options;
 use crate::provider::{TokenFile, Transport};
 use crate::server::Call;
@@ -27,6 +28,9 @@ pub trait Cloud {
 
     /// Starts getting what must be ready before the app asks.
     fn prefetch(&self);
+
+    /// Gets the credential that an app would most likely ask for, to show that the cloud trusts the pod.
+    async fn check(&self) -> Result<(), Rc<Failure>>;
 
     fn first_expiry(&self) -> Option<Duration>;
 

@@ -19,7 +19,7 @@ pub type Flaw = (usize, String);
 pub struct Reader {
     copied: usize,
     /// If set, it gets the line of each key and item, by JSON pointer.
-    pub lines: Option<HashMap<String, usize>>,
+    lines: Option<HashMap<String, usize>>,
 }
 
 #[derive(Clone)]
@@ -38,6 +38,16 @@ struct Walk<'a, 'text> {
 }
 
 impl Reader {
+    pub fn with_lines() -> Self {
+        Self { lines: Some(HashMap::new()), ..Self::default() }
+    }
+
+    /// Of the key or item at `pointer`, or else of the nearest one above it.
+    pub fn line_of(&self, pointer: &str) -> usize {
+        let mut above = std::iter::successors(Some(pointer), |it| it.rsplit_once('/').map(|(parent, _)| parent));
+        above.find_map(|it| self.lines.as_ref()?.get(it).copied()).unwrap_or(1)
+    }
+
     pub fn read(&mut self, text: &str) -> Result<Value, Flaw> {
         let mut walk = Walk {
             reader: self,
@@ -54,7 +64,11 @@ impl Reader {
                     return Err(walk.flaw("start the next document with ---"));
                 }
                 Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. } => {}
-                event => document = Some(walk.node(event)?.value),
+                event => match (walk.line, walk.node(event)?.value) {
+                    (_, Value::Null) => {}
+                    (line, _) if document.is_some() => return Err((line, "a second document starts here".into())),
+                    (_, value) => document = Some(value),
+                },
             }
         }
     }

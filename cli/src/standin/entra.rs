@@ -9,6 +9,7 @@ use super::{AZURE_IDENTITIES, Form, TENANT, Trust, field, respond_json};
 
 const LIFETIME: i64 = 3599;
 const LONGEST_ASSERTION_LIFE: i64 = 25 * 3600;
+const GRAPH: &str = "00000003-0000-0000-c000-000000000000";
 const RESOURCE_DOMAINS: [&str; 7] = [
     ".azure.com",
     ".azure.net",
@@ -68,7 +69,7 @@ pub fn token(tenant: &str, form: &Form, trust: &Trust) -> Response<Bytes> {
     };
     let azure_service = resource.starts_with("https://")
         && RESOURCE_DOMAINS.iter().any(|it| resource.trim_end_matches('/').ends_with(it));
-    if !azure_service && !resource.starts_with("api://") {
+    if !azure_service && !resource.starts_with("api://") && resource != GRAPH {
         return refuse(400, "invalid_resource", 500011, "No resource principal has that name in the tenant.");
     }
     let mut claims = json!({

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::Cloud;
 use crate::cache::{Cache, Source};
 use crate::config::{self, Environment, Problems};
+use crate::failure::Failure;
 use crate::options::Options;
 use crate::provider::{TokenFile, Transport};
 use crate::server::Call;
@@ -86,6 +87,10 @@ impl Cloud for Aws {
     /// SDKs wait as little as 500 ms, which a first call to STS may not fit.
     fn prefetch(&self) {
         self.cache.pin(&());
+    }
+
+    async fn check(&self) -> Result<(), Rc<Failure>> {
+        self.cache.get(&()).await.map(drop)
     }
 
     fn first_expiry(&self) -> Option<Duration> {

@@ -4,7 +4,7 @@ mod binding;
 pub mod entra;
 mod exchange;
 mod identity;
-mod protocol;
+pub mod protocol;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -30,6 +30,8 @@ pub const HARMLESS_PATHS: &str =
     "/metadata/instance,/metadata/versions,/metadata/attested,/metadata/scheduledevents,/metadata/loadbalancer";
 pub const CREDENTIAL_SEGMENTS: &[&str] = &["identity", "oauth2", "msi"];
 const PUBLIC_AUTHORITY: &str = "https://login.microsoftonline.com/";
+/// Microsoft Graph, by the application ID that it has in every tenant of every cloud.
+const GRAPH_SCOPE: &str = "00000003-0000-0000-c000-000000000000/.default";
 const MOST_PREFETCHED: usize = 32;
 
 struct Azure {
@@ -124,6 +126,12 @@ impl Cloud for Azure {
                 None => warn!(scope, "not prefetched, since AZURE_CLIENT_ID is not set"),
             }
         }
+    }
+
+    async fn check(&self) -> Result<(), Rc<Failure>> {
+        let (Choice::Certain(client_id) | Choice::IfClaimsAgree(client_id)) = self.identities.choose(None)?;
+        let scope = self.prefetch.first().map_or(GRAPH_SCOPE, String::as_str).into();
+        self.cache.get(&Key { client_id: client_id.into(), scope }).await.map(drop)
     }
 
     fn first_expiry(&self) -> Option<Duration> {

@@ -18,7 +18,7 @@ const LONGEST_PARAMETER: usize = 1024;
 const BACKDATING_SECONDS: u64 = 300;
 
 #[derive(Clone, Copy)]
-pub enum Protocol<'a> {
+pub(super) enum Protocol<'a> {
     Imds {
         strict: bool,
     },
@@ -93,7 +93,7 @@ fn random_guid() -> String {
 pub struct Ask<'a> {
     pub resource: Cow<'a, str>,
     pub scope: String,
-    pub selector: Option<Selector<'a>>,
+    pub(super) selector: Option<Selector<'a>>,
     /// In lower-case hexadecimal.
     pub rejected_sha256: Option<String>,
 }

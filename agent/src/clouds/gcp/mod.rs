@@ -11,11 +11,12 @@ use hyper::header::HeaderValue;
 use super::Cloud;
 use crate::cache::{Cache, Source};
 use crate::config::{self, Environment, Problems};
+use crate::failure::Failure;
 use crate::options::Options;
 use crate::provider::{TokenFile, Transport};
 use crate::server::Call;
 use crate::server::reply::{self, Reply};
-use exchange::Google;
+use exchange::{CLOUD_PLATFORM, Google, Key};
 
 /// A node's attributes hold its kubelet's bootstrap key.
 pub const CREDENTIAL_SEGMENTS: &[&str] =
@@ -105,6 +106,10 @@ impl Cloud for Gcp {
 
     /// Nothing: a token's scopes are known only when the app asks, and Google's clients wait long enough.
     fn prefetch(&self) {}
+
+    async fn check(&self) -> Result<(), Rc<Failure>> {
+        self.cache.get(&Key::Access { scopes: CLOUD_PLATFORM.into() }).await.map(drop)
+    }
 
     fn first_expiry(&self) -> Option<Duration> {
         self.cache.first_expiry()

@@ -1,0 +1,83 @@
+//! AWS: the OIDC provider, roles, managed policies and attachments. What is ours carries our tag.
+
+mod iam;
+mod state;
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use sidekey_injector::keys;
+
+use super::accounts::{Accounts, Annotations};
+use super::{Goal, Plan};
+pub use iam::Iam;
+
+/// Its value is the trust file's name.
+const OWNER_TAG: &str = "sidekey.dev/trust";
+/// A role has one of these for each policy that we attached to it, so that others' attachments can be told apart.
+const ATTACHED_TAG: &str = "sidekey.dev/attached-";
+const PATH: &str = "/sidekey/";
+const USUAL_SESSION: u32 = 3600;
+
+#[derive(Default)]
+struct Wanted {
+    owner: String,
+    issuer: String,
+    provider_arn: String,
+    audiences: BTreeSet<String>,
+    roles: BTreeMap<String, WantedRole>,
+    /// Documents, by name.
+    policies: BTreeMap<String, Value>,
+}
+
+#[derive(Default)]
+struct WantedRole {
+    statements: Vec<Value>,
+    longest_session: u32,
+    attached: BTreeSet<String>,
+}
+
+pub async fn plan<'a>(
+    iam: &'a Iam,
+    accounts: &Accounts<'_>,
+    goal: Goal,
+    plan: &mut Plan<'a>,
+    annotations: &mut Annotations,
+) -> Result<()> {
+    let host = accounts.issuer.trim_start_matches("https://");
+    let provider_arn = iam.arn(&format!("oidc-provider/{host}"));
+    let mut wanted = Wanted {
+        owner: accounts.file.name.clone(),
+        issuer: accounts.issuer.clone(),
+        provider_arn,
+        ..Wanted::default()
+    };
+    for (resolved, annotations) in accounts.each.iter().zip(annotations) {
+        let (Some(aws), Some(audience)) = (&resolved.account.aws, resolved.audiences.get("aws")) else { continue };
+        annotations[keys::AWS_ROLE] = iam.arn(&format!("role{PATH}{}", aws.role)).into();
+        if goal == Goal::Absent {
+            continue;
+        }
+        let role = wanted.roles.entry(aws.role.clone()).or_default();
+        role.statements.push(json!({
+            "Effect": "Allow",
+            "Principal": { "Federated": wanted.provider_arn },
+            "Action": "sts:AssumeRoleWithWebIdentity",
+            "Condition": { "StringEquals": { format!("{host}:sub"): resolved.account.subject(), format!("{host}:aud"): audience } },
+        }));
+        role.longest_session = role.longest_session.max(aws.session_duration.unwrap_or_default()).max(USUAL_SESSION);
+        role.attached.extend(
+            aws.policies.iter().map(|it| iam.arn(&format!("policy{PATH}{}", it.name))).chain(aws.attach.clone()),
+        );
+        wanted.policies.extend(aws.policies.iter().map(|it| (it.name.clone(), it.document())));
+        wanted.audiences.insert(audience.clone());
+    }
+    let changes = steps::between(&state::read(iam, &wanted).await?, &wanted)?;
+    plan.notes.extend(changes.notes);
+    for step in changes.steps {
+        plan.add(step.text, async move { iam.change(step.action, step.parameters).await });
+    }
+    Ok(())
+}

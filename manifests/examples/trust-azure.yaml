@@ -1,0 +1,15 @@
+# sidekey trust apply -f trust-azure.yaml
+apiVersion: sidekey.dev/v1
+kind: Trust
+name: example
+# Leave this out to read it from the cluster.
+issuer: https://issuer.test
+serviceAccounts:
+  - name: app
+    namespace: team
+    azure:
+      # It must exist: az identity create --resource-group team --name app
+      identity: /subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/team/providers/Microsoft.ManagedIdentity/userAssignedIdentities/app
+      roleAssignments:
+        - role: Storage Blob Data Reader
+          scope: /subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/team

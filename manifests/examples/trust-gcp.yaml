@@ -1,0 +1,13 @@
+# sidekey trust apply -f trust-gcp.yaml
+apiVersion: sidekey.dev/v1
+kind: Trust
+name: example
+# Leave this out to read it from the cluster.
+issuer: https://issuer.test
+serviceAccounts:
+  - name: app
+    namespace: team
+    gcp:
+      # Both must exist; `sidekey trust plan` says how to make them.
+      provider: projects/123456789/locations/global/workloadIdentityPools/demo-pool/providers/cluster
+      serviceAccount: demo-app@demo-project.iam.gserviceaccount.com
