@@ -67,5 +67,7 @@ bench:
 SECONDS ?= 180
 fuzz:
 	for target in $$(cargo fuzz list); do \
-		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(SECONDS) -dict=fuzz/words.dict || exit; \
+		mkdir -p fuzz/corpus/$$target; \
+		cargo fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target -- \
+			-max_total_time=$(SECONDS) || exit; \
 	done

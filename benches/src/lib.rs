@@ -1,1 +1,1 @@
-
+//! The benchmarks are in `benches/` (criterion) and `process/` (whole programs).

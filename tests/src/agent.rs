@@ -1,6 +1,7 @@
 //! The real agent as a child process, with all three clouds on. Start it only inside [`crate::sealed`].
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -144,6 +145,14 @@ impl Agent {
         kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM).unwrap();
     }
 
+    fn note_peak_for_benchmarks(&self) {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap_or_default();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        if let (Some(path), Some(peak)) = (std::env::var_os("SIDEKEY_PEAKS"), peak) {
+            fs::OpenOptions::new().append(true).open(path).unwrap().write_all(peak.as_bytes()).unwrap();
+        }
+    }
+
     /// A token that is not cached yet, which takes a whole exchange.
     #[track_caller]
     pub fn still_works(&self) {
@@ -156,6 +165,7 @@ impl Agent {
 impl Drop for Agent {
     /// Every test also shows that no token reached the log, and that each line of it is JSON.
     fn drop(&mut self) {
+        self.note_peak_for_benchmarks();
         let _ = self.process.kill();
         let _ = self.process.wait();
         let log = self.log();

@@ -136,9 +136,11 @@ def test_awkward_pods_really_run(outcomes):
     for team, outcome, body in outcomes[:1500]:
         # An explicit limit may be too small to run, and sidekey only warns of that.
         unforced = "moved" in outcome and "-limit" not in str(body["metadata"]) + str(get(f"{team.path}/serviceaccounts/app")["metadata"]["annotations"])
-        if unforced and not any(team in it for it in chosen.values()) and (kind := kind_of(team, body)) and len(chosen[kind]) < 2:
+        # A priority would let it preempt the others from this one small node.
+        small = unforced and "priorityClassName" not in body["spec"] and len(containers(body)) <= 4
+        if small and not any(team in it for it in chosen.values()) and (kind := kind_of(team, body)) and len(chosen[kind]) < 2:
             chosen[kind][team] = body
-    assert len(chosen) == 6
+    assert len(chosen) == 6, list(chosen)
     for sample in chosen.values():
         for team, body in sample.items():
             team.create("pods", body)

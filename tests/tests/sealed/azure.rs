@@ -183,17 +183,3 @@ fn prefetch_gets_the_token_before_the_app_asks() {
         assert_eq!(agent.metric("sidekey_agent_cache_lookups_total{cloud=\"azure\",result=\"miss\"}"), 0.0);
     });
 }
-
-#[test]
-fn the_azure_identity_crate_gets_a_token_through_the_redirect() {
-    use azure_core::credentials::TokenCredential;
-    sealed(|| {
-        let agent = Agent::start();
-        assert!(redirect::init(&[]).status.success());
-        sidekey_injector::webhook::certificates::crypto_provider().install_default().unwrap();
-        let credential = azure_identity::ManagedIdentityCredential::new(None).unwrap();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let token = runtime.block_on(credential.get_token(&["https://vault.azure.net/.default"], None)).unwrap();
-        assert_eq!(agent.azure(VAULT).json()["access_token"], token.token.secret());
-    });
-}

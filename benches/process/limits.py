@@ -1,0 +1,35 @@
+"""Runs the fault and flood tests again, with the released agent in a real memory cgroup."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from measure import UNIFIED, cgroup, conclude
+from support.shell import DIST, ROOT, run
+
+
+def peak_under(limit_mib: int, tests: list[str], scale: int = 1) -> float:
+    """The largest peak of resident memory, in MiB. A failed test or a kill raises."""
+    limit = limit_mib << 20
+    with cgroup("memory", {"memory.limit_in_bytes": limit}, {"memory.max": limit}) as group, tempfile.NamedTemporaryFile() as peaks:
+        # Otherwise the binary's pages stay charged to whoever read them first.
+        with (DIST / "sidekey-agent").open("rb") as binary:
+            os.posix_fadvise(binary.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        variables = {"SIDEKEY_BINARIES": str(DIST), "SIDEKEY_CGROUP": str(group), "SIDEKEY_PEAKS": peaks.name, "SIDEKEY_FLOOD_SCALE": str(scale)}
+        command = ["cargo", "test", "--locked", "--workspace", "--test", "sealed", "--", "--test-threads=1", *tests]
+        run(*command, env=os.environ | variables, cwd=ROOT, timeout=1200)
+        assert "oom_kill 0" in (group / ("memory.events" if UNIFIED else "memory.oom_control")).read_text()
+        peak = max(map(int, Path(peaks.name).read_text().split())) / 1024
+    print(f"{', '.join(tests)} at scale {scale}, in {limit_mib}Mi: all passed, no kill, peak resident {peak:.1f} MiB")
+    return peak
+
+
+def main() -> None:
+    peak_under(16, ["azure::", "aws::", "google::", "reaching::"])
+    peak_under(32, ["faults::"])
+    once, tenfold = peak_under(32, ["floods::"]), peak_under(32, ["floods::"], scale=10)
+    conclude({"ten times the flood needs no more memory (within 10%)": tenfold <= once * 1.1})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+# Prometheus rules. For the Prometheus Operator, this is the spec of a PrometheusRule.
+groups:
+  - name: sidekey
+    rules:
+      - alert: SidekeyExchangeRefused
+        expr: increase(sidekey_agent_exchanges_total{result="refused"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cloud }} refuses {{ $labels.namespace }}/{{ $labels.pod }}: {{ $labels.code }}. Run sidekey check --probe."
+      - alert: SidekeyTokenAboutToExpire
+        # A token is renewed at half its life, and the shortest usual life is 15 minutes.
+        expr: sidekey_agent_token_expiry_seconds < 240
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} cannot renew its {{ $labels.cloud }} token. Read the agent's log."
+      - alert: SidekeyProjectedTokenStale
+        # The kubelet renews it with at least 12 minutes left.
+        expr: sidekey_agent_projected_token_expiry_timestamp_seconds - time() < 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The kubelet is not renewing the projected token of {{ $labels.namespace }}/{{ $labels.pod }}."
+      - alert: SidekeyWebhookDown
+        expr: absent(sidekey_webhook_build_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No webhook pod answers, so labelled pods cannot be created.
+      - alert: SidekeyWebhookFailing
+        expr: sum(increase(sidekey_webhook_admissions_total{outcome="error"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook refuses pods because it cannot read their service accounts.
+      - alert: SidekeyCertificateExpiring
+        expr: min(sidekey_webhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook's certificate expires within a week.

@@ -1,0 +1,40 @@
+"""The ways in which users get the binaries. The demo makes a network of its own."""
+
+import json
+import os
+import tarfile
+
+from support.shell import BUILT, DIST, ROOT, run
+
+
+def shows_the_demo(folder):
+    assert "cache hit" in run(folder / "sidekey", "demo", cwd="/", env={}).stdout
+
+
+def test_the_archive_runs_the_demo_and_the_binaries_are_static_and_small(tmp_path):
+    [archive] = DIST.glob("*.tar.gz")
+    run("tar", "-C", tmp_path, "-xf", archive)
+    shows_the_demo(tmp_path)
+    for name in ["sidekey", "sidekey-agent", "sidekey-init"]:
+        assert "statically linked" in run("ldd", tmp_path / name, check=False).stdout
+    assert (tmp_path / "sidekey-init").stat().st_size < 1_500_000
+
+
+def test_the_proxy_image_is_small_and_has_no_shell():
+    with tarfile.open(ROOT / "target/stage/sidekey-proxy.tar") as image:
+        layers = json.load(image.extractfile("manifest.json"))[0]["Layers"]
+        files = {it.name: it.size for layer in layers for it in tarfile.TarFile(fileobj=image.extractfile(layer)) if it.isfile() and it.size}
+    assert sorted(files) == ["etc/ssl/certs/ca-certificates.crt", "sidekey-agent", "sidekey-init"]
+    assert sum(files.values()) < 10_000_000
+
+
+def test_cargo_install_from_git_runs_the_demo(tmp_path):
+    # Unoptimised, and in one folder with the next test, which then finds most dependencies built.
+    variables = os.environ | {"CARGO_TARGET_DIR": str(BUILT / "installed")}
+    packages = ["sidekey", "sidekey-agent", "sidekey-init"]
+    run("cargo", "install", "--locked", "--debug", "--root", tmp_path, "--git", f"file://{ROOT}", *packages, env=variables, timeout=1200)
+    shows_the_demo(tmp_path / "bin")
+
+
+def test_every_package_builds_from_its_own_files():
+    run("cargo", "package", "--workspace", "--locked", "--allow-dirty", "--target-dir", BUILT / "installed", cwd=ROOT, timeout=1200)

@@ -1,0 +1,74 @@
+"""The chart, the plain YAML and `sidekey install` are one thing in three forms."""
+
+import json
+
+import pytest
+import yaml
+
+from support.shell import EXAMPLES, ROOT, refusal, run, sidekey
+
+CHART = ROOT / "manifests/chart"
+SELECTOR = {"matchLabels": {"a": "b"}, "matchExpressions": [{"key": "c", "operator": "In", "values": ["d"]}]}
+EVERYTHING = {
+    "tenantId": "t", "cloud": "AzureChinaCloud", "azureLabel": False, "proxyImage": "p:1", "proxyImagePullSecrets": ["s"],
+    "scrapeAnnotations": True, "defaults": {"proxy-cpu-limit": None, "admin-port": 9000, "prefetch": 'api://"x": #y'},
+    "tolerationRules": [{"selector": SELECTOR, "tolerations": [{"operator": "Exists"}]}, {"selector": {"matchExpressions": SELECTOR["matchExpressions"]}}],
+    "image": "i:1", "imagePullSecrets": ["one", "2"], "replicas": 3, "resources": {"limits": {"cpu": None, "memory": "1Gi"}},
+    "nodeSelector": {"pool": "true"}, "tolerations": [{"key": "k", "operator": "Exists"}], "topologySpreadConstraints": [],
+    "podDisruptionBudget": {"maxUnavailable": "50%"}, "priorityClassName": "high", "serviceAccount": "123", "hostNetwork": True,
+    "revisionHistoryLimit": 0, "namespaceSelector": SELECTOR, "tls": {"lifetimeSeconds": 31536000, "verifyClient": True},
+    "networkPolicy": {"enabled": True, "apiServerCIDRs": ["10.0.0.0/8", "fd00::/8"]},
+    "monitoring": {"podMonitor": True, "serviceMonitor": True, "labels": {"release": "x"}},
+}  # fmt: skip
+
+
+def by_name(text):
+    objects = {(it["kind"], it["metadata"]["name"]): it for it in yaml.safe_load_all(text) if it and it["kind"] != "Namespace"}
+    annotations = objects["Deployment", "sidekey"]["spec"]["template"]["metadata"]["annotations"]
+    annotations["sidekey.dev/settings"] = yaml.safe_load(annotations["sidekey.dev/settings"])
+    return objects
+
+
+def helm(*flags, **options):
+    return run("helm", "template", "sidekey", CHART, *flags, **options)
+
+
+def test_the_plain_yaml_is_the_charts_defaults_and_rendering_is_deterministic(tmp_path):
+    run(ROOT / "manifests/render", tmp_path)
+    for path in tmp_path.rglob("*.yaml"):
+        assert path.read_text() == (ROOT / "manifests/plain" / path.relative_to(tmp_path)).read_text(), "run `make manifests`"
+    assert by_name(run("kubectl", "kustomize", ROOT / "manifests/plain").stdout) == by_name(helm("-n", "sidekey-system").stdout)
+    assert helm().stdout == helm().stdout
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        EVERYTHING,
+        {"tls": {"source": "cert-manager"}, "podDisruptionBudget": {"enabled": False}, "resources": None, "nodeSelector": None},
+        {"tls": {"source": "cert-manager", "issuerRef": {"name": "own", "kind": "ClusterIssuer"}}},
+        {"tls": {"source": "secret", "secretName": "s", "caBundle": "a\nb\n", "verifyClient": True, "clientCA": "c\nd", "clientNames": ["x: y"]}},
+        yaml.safe_load((EXAMPLES / "values-tolerations.yaml").read_text()),
+    ],
+)
+def test_install_renders_what_helm_does(values):
+    flags, text = ["-n", "elsewhere", "-f", "-"], json.dumps(values)
+    assert by_name(sidekey("install", "--dry-run", *flags, input=text).stdout) == by_name(helm(*flags, input=text).stdout)
+
+
+def test_flags_and_set_mean_what_helms_set_does():
+    both = ["--set", r"nodeSelector.a\.b/c=d,tolerations[0].key=k,tolerations[0].operator=Exists,imagePullSecrets={x,y},defaults.prefetch=api://a\,api://b"]
+    flags = ["--tenant-id=t", "--image=i", "--proxy-image=p", "--replicas=5", "--service-account=s", "--net-host", "--history-max=9", "--tls-verify", "--node-selectors=e=f,g=h"]
+    sets = "tenantId=t,image=i,proxyImage=p,replicas=5,serviceAccount=s,hostNetwork=true,revisionHistoryLimit=9,tls.verifyClient=true,nodeSelector.e=f,nodeSelector.g=h"
+    assert by_name(sidekey("install", "--dry-run", *both, *flags).stdout) == by_name(helm("-n", "sidekey-system", *both, "--set", sets).stdout)
+
+
+@pytest.mark.parametrize("setting", ["replicaz=1", "tls.sorce=x", "defaults.proxyCPU=1", "replicas=many", "tls.source=secret", "networkPolicy.enabled=true"])
+def test_both_refuse_an_unknown_key_or_a_bad_value(setting):
+    assert "schema" in refusal(helm("--set", setting, check=False))
+    assert sidekey("install", "--dry-run", "--set", setting, check=False).returncode == 2
+
+
+def test_the_alert_rules_pass_their_unit_tests():
+    assert "SUCCESS" in run("promtool", "test", "rules", ROOT / "manifests/monitoring/alerts.test.yaml").stdout
