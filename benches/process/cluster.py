@@ -9,6 +9,7 @@ from typing import Any
 
 import aiohttp
 from measure import conclude, mebibytes
+
 from support import kube
 from support.clouds import TOKEN_PATH
 from support.shell import eventually, run
@@ -68,7 +69,9 @@ def burst(team: kube.Namespace) -> tuple[int, float]:
         return int(run("pgrep", "-f", "^/sidekey webhook").stdout)
 
     api = f"https://{kube.NODE}:6443{team.path}"
-    asyncio.run(post_all(f"{api}/serviceaccounts", [{"metadata": {"name": f"a{it}"}} for it in range(ACCOUNTS)], 16, webhook()))
+    asyncio.run(
+        post_all(f"{api}/serviceaccounts", [{"metadata": {"name": f"a{it}"}} for it in range(ACCOUNTS)], 16, webhook())
+    )
     kube.kubectl("-n", kube.SYSTEM, "rollout", "restart", "deployment/sidekey")
     kube.wait_for_webhook()
     bodies = [kube.pod(f"p{it}", serviceAccountName=f"a{it * 20}") for it in range(BURST)]
@@ -82,7 +85,10 @@ def burst(team: kube.Namespace) -> tuple[int, float]:
         started = time.perf_counter()
         answers, memory = asyncio.run(post_all(url, requests, BURST, webhook()))
         wrong = [it for it in answers if mark not in it]
-        print(f"{BURST} admissions at once, {way}: {time.perf_counter() - started:.1f} s, {len(wrong)} failed, {memory:.1f} MiB anonymous", *wrong[:1])
+        print(
+            f"{BURST} admissions at once, {way}: {time.perf_counter() - started:.1f} s, {len(wrong)} failed, {memory:.1f} MiB anonymous",
+            *wrong[:1],
+        )
         failed, peak = failed + len(wrong), max(peak, memory)
     return failed, peak
 
@@ -98,12 +104,16 @@ def main() -> None:
         kube.helm_install(clouds)
         install = time.perf_counter() - started
         print(f"helm install to the first admission, two replicas: {install:.1f} s")
-        print(f"One dry-run pod: {admission_milliseconds(team, kube.pod(labels={})):.1f} ms, labelled {admission_milliseconds(team, kube.pod()):.1f} ms")
+        print(
+            f"One dry-run pod: {admission_milliseconds(team, kube.pod(labels={})):.1f} ms, labelled {admission_milliseconds(team, kube.pod()):.1f} ms"
+        )
 
         runs = [(name, start(team, body)) for _ in range(STARTS) for name, body in pods().items()]
         to_app = {name: median(it[0] for who, it in runs if who == name) for name in pods()}
         for name in pods():
-            token = f", first token {median(it[1] for who, it in runs if who == name) * 1000:.1f} ms" * ("sidekey" in name)
+            token = f", first token {median(it[1] for who, it in runs if who == name) * 1000:.1f} ms" * (
+                "sidekey" in name
+            )
             print(f"{name:22} creation to app start {to_app[name]:.2f} s{token}")
 
         kube.helm_install(clouds, replicas=1)

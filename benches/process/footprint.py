@@ -13,13 +13,19 @@ from statistics import median
 
 from chart import bars
 from measure import cgroup, conclude, cpu_nanoseconds, mebibytes, status
+
 from support.agent import agent_files, resolve_to_loopback
 from support.clouds import NAMES, TOKEN_PATH, stand_in_clouds
 from support.shell import ROOT, run
 
 ROUNDS, STARTS, IDLE_SECONDS = 5, 21, 20
 GOOGLE = "/computeMetadata/v1/instance/service-accounts/default/token"
-CPU, PEAK, ANONYMOUS, READY = "CPU per request, µs", "Peak resident memory, MiB", "Anonymous memory, MiB", "Start to ready, ms"
+CPU, PEAK, ANONYMOUS, READY = (
+    "CPU per request, µs",
+    "Peak resident memory, MiB",
+    "Anonymous memory, MiB",
+    "Start to ready, ms",
+)
 FIRST_TOKEN = "Start to first token under a 100m CPU limit, ms"
 NGINX = """daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}
 http {{ access_log off; keepalive_requests 1000000000; default_type application/json;
@@ -77,7 +83,10 @@ def under_load(server: Server, seconds: int) -> dict[str, float]:
 def starting(server: Server) -> dict[str, float]:
     with server.running() as (_, started):
         ready = time.perf_counter() - started
-    with cgroup("cpu", {"cpu.cfs_quota_us": 10_000}, {"cpu.max": "10000 100000"}) as group, server.running(group) as (_, started):
+    with (
+        cgroup("cpu", {"cpu.cfs_quota_us": 10_000}, {"cpu.max": "10000 100000"}) as group,
+        server.running(group) as (_, started),
+    ):
         assert get(TOKEN_PATH)
         return {READY: ready * 1000, FIRST_TOKEN: (time.perf_counter() - started) * 1000}
 
@@ -115,7 +124,9 @@ def main() -> None:
 
     for measure, values in figures.items():
         print(f"{measure:50}", *(f"{name} {value:7.2f}" for name, value in values.items()), sep="   ")
-    print(f"After ten times the requests: {longer[ANONYMOUS]:.2f} MiB anonymous. Wake-ups in {IDLE_SECONDS} idle seconds: {wakeups}")
+    print(
+        f"After ten times the requests: {longer[ANONYMOUS]:.2f} MiB anonymous. Wake-ups in {IDLE_SECONDS} idle seconds: {wakeups}"
+    )
     (ROOT / "target/footprint.svg").write_text(bars({it: figures[it] for it in [CPU, PEAK, ANONYMOUS, READY]}))
     ours = {measure: values["sidekey"] for measure, values in figures.items()}
     conclude({

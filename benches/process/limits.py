@@ -5,17 +5,26 @@ import tempfile
 from pathlib import Path
 
 from measure import UNIFIED, cgroup, conclude
+
 from support.shell import DIST, ROOT, run
 
 
 def peak_under(limit_mib: int, tests: list[str], scale: int = 1) -> float:
     """The largest peak of resident memory, in MiB. A failed test or a kill raises."""
     limit = limit_mib << 20
-    with cgroup("memory", {"memory.limit_in_bytes": limit}, {"memory.max": limit}) as group, tempfile.NamedTemporaryFile() as peaks:
+    with (
+        cgroup("memory", {"memory.limit_in_bytes": limit}, {"memory.max": limit}) as group,
+        tempfile.NamedTemporaryFile() as peaks,
+    ):
         # Otherwise the binary's pages stay charged to whoever read them first.
         with (DIST / "sidekey-agent").open("rb") as binary:
             os.posix_fadvise(binary.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        variables = {"SIDEKEY_BINARIES": str(DIST), "SIDEKEY_CGROUP": str(group), "SIDEKEY_PEAKS": peaks.name, "SIDEKEY_FLOOD_SCALE": str(scale)}
+        variables = {
+            "SIDEKEY_BINARIES": str(DIST),
+            "SIDEKEY_CGROUP": str(group),
+            "SIDEKEY_PEAKS": peaks.name,
+            "SIDEKEY_FLOOD_SCALE": str(scale),
+        }
         command = ["cargo", "test", "--locked", "--workspace", "--test", "sealed", "--", "--test-threads=1", *tests]
         run(*command, env=os.environ | variables, cwd=ROOT, timeout=1200)
         assert "oom_kill 0" in (group / ("memory.events" if UNIFIED else "memory.oom_control")).read_text()

@@ -24,12 +24,13 @@ pub fn deployment_path(namespace: &str) -> String {
     format!("/apis/apps/v1/namespaces/{}/deployments/{NAME}", segment(namespace))
 }
 
-/// The installed settings, if there are any and the user may read them.
-pub async fn settings(cluster: &Cluster) -> Option<Settings> {
-    let registration = registration(cluster).await.ok()??;
-    let deployment = cluster.get(&deployment_path(namespace_of(&registration)?)).await.ok()??;
-    let text = deployment["spec"]["template"]["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str()?;
-    settings_from(&manifest::parse_one(text).ok()?).ok()
+/// `None` if sidekey is not installed.
+pub async fn settings(cluster: &Cluster) -> Result<Option<Settings>> {
+    let Some(registration) = registration(cluster).await? else { return Ok(None) };
+    let deployment =
+        cluster.get(&deployment_path(namespace_of(&registration).unwrap_or_default())).await?.unwrap_or_default();
+    let text = deployment["spec"]["template"]["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str();
+    text.map(|text| settings_from(&manifest::parse_one(text)?)).transpose()
 }
 
 pub fn settings_from(values: &Value) -> Result<Settings> {

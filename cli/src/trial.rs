@@ -7,6 +7,10 @@ use sidekey_injector::keys;
 use sidekey_injector::pod::{self, items};
 use sidekey_injector::sidecar::AGENT;
 
+/// The fields that decide where a pod may run, and what it can pull and resolve there.
+pub const PLACEMENT: [&str; 7] =
+    ["nodeSelector", "tolerations", "imagePullSecrets", "priorityClassName", "hostAliases", "dnsPolicy", "dnsConfig"];
+
 pub enum Webhook {
     Injected(Value),
     /// It answered, but the pod was refused.
@@ -31,42 +35,42 @@ fn harmless(resources: Value) -> Value {
 
 /// A server-side dry run, which needs no right outside the namespace.
 pub async fn ask_webhook(cluster: &Cluster, namespace: &str) -> Webhook {
-    let ask = async |resources: Value, mode: &str| {
+    let ask = async |mode: &str| {
         // Google is the one cloud that a pod can name by itself, whatever the installation's settings.
         let provider = "projects/0/locations/global/workloadIdentityPools/trial/providers/trial";
         let annotations = json!({ keys::GCP_PROVIDER: provider, "sidekey.dev/mode": mode });
-        let metadata = json!({ "generateName": "sidekey-trial-", "labels": { keys::INJECT_LABEL: "true" }, "annotations": annotations });
-        match create(
-            cluster,
-            namespace,
-            &json!({ "metadata": metadata, "spec": { "containers": [harmless(resources)] } }),
-            true,
-        )
-        .await
-        {
-            Ok(pod) if pod::container(&pod, AGENT).is_some() => Webhook::Injected(pod),
-            Ok(_) => Webhook::NotCalled,
-            Err(cause) if cause.message.contains(".sidekey.dev\" denied") => Webhook::Answered(cause),
-            Err(cause)
-                if cause.message.contains("failed calling webhook") && cause.message.contains(".sidekey.dev") =>
-            {
-                Webhook::Unreachable(cause.message)
-            }
-            Err(cause) => Webhook::Unknown(cause),
-        }
+        ask_about(cluster, namespace, &json!({ "metadata": { "annotations": annotations } })).await
     };
-    let small = json!({ "requests": { "cpu": "1m", "memory": "1Mi" }, "limits": { "cpu": "2m", "memory": "2Mi" } });
-    let refused = match ask(small, "env").await {
-        Webhook::Unknown(refused) => refused,
-        known => return known,
-    };
-    // Policy refused it. A LimitRange's own defaults may do; failing that, only the webhook objects to a bad mode.
-    match ask(json!({}), "env").await {
-        Webhook::Unknown(_) if matches!(ask(json!({}), "trial").await, Webhook::Answered(_)) => {
-            Webhook::Answered(refused)
-        }
-        other => other,
+    match ask("env").await {
+        // Policy refused it. Only the webhook objects to a bad mode, and it is asked before most policy is.
+        Webhook::Unknown(refused) if matches!(ask("trial").await, Webhook::Answered(_)) => Webhook::Answered(refused),
+        answer => answer,
     }
+}
+
+/// What the webhook makes of a pod with this one's identity, in whichever of a few sizes the namespace admits.
+pub async fn ask_about(cluster: &Cluster, namespace: &str, like: &Value) -> Webhook {
+    let size = |cpu: [&str; 2], memory: [&str; 2]| json!({ "requests": { "cpu": cpu[0], "memory": memory[0] }, "limits": { "cpu": cpu[1], "memory": memory[1] } });
+    let mut answer = Webhook::NotCalled;
+    for resources in [size(["1m", "2m"], ["1Mi", "2Mi"]), json!({}), size(["250m"; 2], ["256Mi"; 2])] {
+        let (own, mut container) = (&like["spec"]["containers"][0], harmless(resources));
+        json_patch::merge(&mut container, &json!({ "env": own["env"], "envFrom": own["envFrom"] }));
+        let mut spec = json!({ "serviceAccountName": pod::service_account(like), "containers": [container] });
+        PLACEMENT.iter().for_each(|field| spec[field] = like["spec"][field].clone());
+        let labels = json!({ keys::INJECT_LABEL: "true" });
+        let metadata = json!({ "generateName": "sidekey-trial-", "labels": labels, "annotations": like["metadata"]["annotations"] });
+        answer = match create(cluster, namespace, &json!({ "metadata": metadata, "spec": spec }), true).await {
+            Ok(pod) if pod::container(&pod, AGENT).is_some() => return Webhook::Injected(pod),
+            Ok(_) => return Webhook::NotCalled,
+            Err(cause) if cause.message.contains(".sidekey.dev\" denied") => Webhook::Answered(cause),
+            Err(cause) if cause.message.contains(".sidekey.dev\": failed to call") => {
+                return Webhook::Unreachable(cause.message);
+            }
+            Err(_) if matches!(answer, Webhook::Answered(_)) => answer,
+            Err(cause) => Webhook::Unknown(cause),
+        };
+    }
+    answer
 }
 
 /// Why a pod will not start by itself, if it will not.

@@ -52,8 +52,12 @@ impl App {
         ["spec", self.list, &self.index, field]
     }
 
-    fn container<'a>(&self, patcher: &'a Patcher) -> &'a Value {
-        patcher.get(&["spec", self.list, &self.index])
+    pub fn container<'a>(&self, pod: &'a Value) -> &'a Value {
+        pod["spec"][self.list].pointer(&format!("/{}", self.index)).unwrap_or(&Value::Null)
+    }
+
+    pub fn is_init(&self) -> bool {
+        self.list == "initContainers"
     }
 
     pub fn add_variable(&self, patcher: &mut Patcher, entry: &Value) -> Result<(), Refusal> {
@@ -62,7 +66,7 @@ impl App {
 
     /// Variables that work only together: if the user set one, all are left alone, with a warning.
     pub fn add_group(&self, patcher: &mut Patcher, group: &[Value], warnings: &mut Vec<String>) -> Result<(), Refusal> {
-        let container = self.container(patcher);
+        let container = self.container(&patcher.pod);
         let differs = |ours: &&Value| {
             variable(container, ours["name"].as_str().unwrap_or_default()).is_some_and(|own| own != *ours)
         };
@@ -82,7 +86,7 @@ impl App {
         let provides = |own: &str| {
             own == path || (own.starts_with("/var/run/secrets/azure") && path.starts_with(&format!("{own}/")))
         };
-        let own = items(&self.container(patcher)["volumeMounts"]).filter_map(|it| it["mountPath"].as_str());
+        let own = items(&self.container(&patcher.pod)["volumeMounts"]).filter_map(|it| it["mountPath"].as_str());
         if own.map(|it| it.trim_end_matches('/')).any(provides) {
             return Ok(());
         }
@@ -91,7 +95,7 @@ impl App {
 
     /// Adds loopback to the hosts that skip the app's HTTP proxy, keeping every host that is listed already.
     pub fn exempt_loopback(&self, patcher: &mut Patcher) -> Result<(), Refusal> {
-        let container = self.container(patcher).clone();
+        let container = self.container(&patcher.pod).clone();
         let has = |names: &[&str]| names.iter().any(|name| variable(&container, name).is_some());
         let unseen_variables = items(&container["envFrom"]).len() > 0;
         if !(has(&PROXY_VARIABLES) || has(&NO_PROXY_VARIABLES) || unseen_variables) {

@@ -5,6 +5,8 @@ pub const INJECT_LABEL: &str = "sidekey.dev/inject";
 /// On the webhook's own pods, which it must never gate.
 pub const WEBHOOK_LABEL: &str = "sidekey.dev/webhook";
 pub const STATUS: &str = "sidekey.dev/status";
+/// On a service account: the annotations that `sidekey trust` wrote there.
+pub const TRUST_KEYS: &str = "sidekey.dev/trust-keys";
 pub const AWS_ROLE: &str = "sidekey.dev/aws-role-arn";
 pub const EKS_ROLE: &str = "eks.amazonaws.com/role-arn";
 pub const GCP_PROVIDER: &str = "sidekey.dev/gcp-provider";

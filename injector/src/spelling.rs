@@ -62,7 +62,7 @@ fn check(object: &Value, place: Place, on: &str, settings: &Settings) -> Vec<Str
     const MOST: usize = 10;
     let layered = keys::LAYERED.map(|name| format!("{}{name}", keys::PREFIX));
     let custom = settings.custom_endpoint_key();
-    let fixed = [keys::AZURE_EXPIRATION, keys::STATUS, keys::WEBHOOK_LABEL]
+    let fixed = [keys::AZURE_EXPIRATION, keys::STATUS, keys::TRUST_KEYS, keys::WEBHOOK_LABEL]
         .into_iter()
         .chain(LABELS)
         .chain(POD_ONLY)
@@ -82,7 +82,7 @@ fn check(object: &Value, place: Place, on: &str, settings: &Settings) -> Vec<Str
         let home = match key {
             // Older guides label the service account, and copied pods carry our own marks.
             keys::AZURE_LABEL if place == Place::Account => return None,
-            keys::STATUS | keys::WEBHOOK_LABEL => return None,
+            keys::STATUS | keys::TRUST_KEYS | keys::WEBHOOK_LABEL => return None,
             _ if LABELS.contains(&key) => {
                 (place != Place::Pod || !is_label).then_some("the labels of the pod template")
             }

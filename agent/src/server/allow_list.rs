@@ -37,7 +37,15 @@ impl AllowList {
 
     /// What to ask the node for, if anything. It is the path that was judged, never the caller's spelling of it.
     pub fn target(&self, head: &Parts) -> Option<Uri> {
-        let Call { path, spelt_path, .. } = Call::new(head);
+        let call = Call::new(head);
+        // Google's recursive listings hold what lies under any path, a node's bootstrap key included.
+        if call
+            .parameters()
+            .any(|(name, value)| [name, value].iter().any(|it| it.to_ascii_lowercase().contains("recursive")))
+        {
+            return None;
+        }
+        let Call { path, spelt_path, .. } = call;
         let under =
             |prefix: &String| path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
         let credential = path.split('/').any(|segment| self.credential_segments.iter().any(|it| it.contains(&segment)));
@@ -98,6 +106,7 @@ mod tests {
             "/metadata/identity%20/info",
             "/metadata/%C4%B1dentity/info",
             "/latest/api/token",
+            "/computeMetadata/v1/instance/?%72ecursive=true",
             "/2021-03-23/meta-data/iam/security-credentials/node",
             "/latest/meta-data/identity-credentials/ec2/info",
             "/computeMetadata/v1beta1/instance/service-accounts/default/token",

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use sidekey_injector::cluster::{ApiError, core_path};
 use sidekey_injector::pod::{self, items};
 use sidekey_injector::sidecar::AGENT;
-use sidekey_injector::{Facts, inject, keys};
+use sidekey_injector::{inject, keys};
 use tokio::time::{Instant, sleep};
 
 use super::Scene;
 use super::findings::{Findings, Status, missing_right};
 use super::workload::UNKNOWN_TENANT;
-use crate::{interruption, note, trial};
+use crate::trial::{self, Webhook};
+use crate::{interruption, note};
 
 pub async fn run(
     scene: &Scene,
@@ -74,20 +75,15 @@ fn report(verdict: &Value, check: &str, findings: &mut Findings) {
 
 /// A pod that has only Azure's variables has no agent, so it is injected again with our label.
 async fn with_agent(scene: &Scene, injected: &Value) -> Value {
-    let mut pod = json!({ "metadata": { "generateName": "sidekey-trial-", "annotations": injected["metadata"]["annotations"] }, "spec": injected["spec"] });
+    let mut pod = injected.clone();
     if pod::container(&pod, AGENT).is_some() {
         return pod;
     }
-    pod["metadata"]["labels"] = json!({ keys::INJECT_LABEL: "true" });
-    if let Some(admitted) = trial::create(&scene.cluster, &scene.namespace, &pod, true)
-        .await
-        .ok()
-        .filter(|it| pod::container(it, AGENT).is_some())
-    {
+    if let Webhook::Injected(admitted) = trial::ask_about(&scene.cluster, &scene.namespace, &pod).await {
         return admitted;
     }
-    if let Ok(injection) = inject(&pod, &Facts { service_account: Value::Null, ..scene.facts.clone() }, &scene.settings)
-    {
+    pod["metadata"]["labels"] = json!({ keys::INJECT_LABEL: "true" });
+    if let Ok(injection) = inject(&pod, &scene.facts, &scene.settings) {
         let _ = json_patch::patch(&mut pod, &injection.patch);
     }
     pod
@@ -107,15 +103,7 @@ fn candidates(workload: &Value, with_agent: &Value, timeout: Duration) -> Option
     let volumes: Value = items(&with_agent["spec"]["volumes"]).filter(mounted).cloned().collect();
     let mut spec =
         json!({ "restartPolicy": "Never", "serviceAccountName": pod::service_account(workload), "volumes": volumes });
-    for field in [
-        "nodeSelector",
-        "tolerations",
-        "imagePullSecrets",
-        "priorityClassName",
-        "hostAliases",
-        "dnsPolicy",
-        "dnsConfig",
-    ] {
+    for field in trial::PLACEMENT {
         spec[field] = with_agent["spec"][field].clone();
     }
     // Should this program be killed, the pod still ends.

@@ -5,13 +5,15 @@ use serde_json::{Value, json};
 use sidekey_injector::clouds::subject;
 use sidekey_injector::pod::{self, Wants, items};
 use sidekey_injector::settings::Selector;
-use sidekey_injector::sizing::Report;
+use sidekey_injector::sidecar::AGENT;
+use sidekey_injector::sizing::{QuotaUse, Report};
 use sidekey_injector::{Facts, inject, keys, spelling};
 
 use super::Scene;
 use super::findings::{Findings, Status, missing_right};
 use super::targets::Target;
-use crate::{federation, trial};
+use crate::federation;
+use crate::trial::{self, Webhook};
 
 /// Stands in for an installed tenant that the user may not read.
 pub const UNKNOWN_TENANT: &str = "unknown";
@@ -62,6 +64,13 @@ pub async fn examine(scene: &Scene, target: &Target, findings: &mut Findings) ->
         Ok(pod) if !is_injected(&pod) => trial::create(&scene.cluster, &scene.namespace, &injected, true).await,
         verdict => verdict,
     };
+    let replicas = Replicas::of(&target.workload, &scene.pods);
+    if verdict.is_err()
+        && let Webhook::Injected(similar) = trial::ask_about(&scene.cluster, &scene.namespace, &plain).await
+    {
+        // Its audiences and its agent are still the installation's own.
+        injected = similar;
+    }
     match verdict {
         Ok(admitted) => {
             findings.pass(&check("admission"), "its pod is admitted with sidekey");
@@ -72,7 +81,8 @@ pub async fn examine(scene: &Scene, target: &Target, findings: &mut Findings) ->
             findings.relay(Status::Fail, &check("admission"), &cause.message)
         }
         // Its running pods may be what fills the quota, and a service account's pod is only an imagined one.
-        Err(cause) if cause.message.contains("exceeded quota") || target.workload.is_null() => {}
+        Err(cause)
+            if (cause.message.contains("exceeded quota") && replicas.all_exist()) || target.workload.is_null() => {}
         Err(cause) => findings.add(
             Status::Fail,
             &check("admission"),
@@ -81,7 +91,7 @@ pub async fn examine(scene: &Scene, target: &Target, findings: &mut Findings) ->
         ),
     }
     if let Some(report) = injection.sizing.as_ref().filter(|_| !target.workload.is_null()) {
-        room(scene, target, report, &check("quota"), findings);
+        room(&target.workload, &replicas, report, &check("quota"), findings);
     }
     trust(scene, account, &injected, &check("trust"), findings).await;
     Some(injected)
@@ -101,20 +111,46 @@ fn as_pod(Target { template, workload, .. }: &Target) -> Value {
     pod
 }
 
-fn room(scene: &Scene, Target { workload, .. }: &Target, report: &Report, check: &str, findings: &mut Findings) {
-    let counts =
-        ["/spec/replicas", "/spec/parallelism", "/spec/jobTemplate/spec/parallelism", "/status/desiredNumberScheduled"];
-    let replicas = counts.iter().find_map(|pointer| workload.pointer(pointer)?.as_u64()).unwrap_or(1);
-    let selector = Selector::deserialize(&workload["spec"]["selector"]).ok();
-    let own = |pod: &&Value| {
-        selector
-            .as_ref()
-            .map_or(pod["metadata"]["uid"] == workload["metadata"]["uid"], |it| it.matches(&pod["metadata"]["labels"]))
-    };
-    let running = scene.pods.iter().filter(own).count() as u64;
+/// How many pods a workload wants, and how many it has without and with a sidecar.
+struct Replicas {
+    wanted: u64,
+    plain: u32,
+    injected: u32,
+}
+
+impl Replicas {
+    fn of(workload: &Value, pods: &[Value]) -> Self {
+        let counts = [
+            "/spec/replicas",
+            "/spec/parallelism",
+            "/spec/jobTemplate/spec/parallelism",
+            "/status/desiredNumberScheduled",
+        ];
+        let selector = Selector::deserialize(&workload["spec"]["selector"]).ok();
+        let own = |pod: &&Value| {
+            selector.as_ref().map_or(pod["metadata"]["uid"] == workload["metadata"]["uid"], |it| {
+                it.matches(&pod["metadata"]["labels"])
+            })
+        };
+        let count = |injected| {
+            pods.iter().filter(own).filter(|it| pod::container(it, AGENT).is_some() == injected).count() as u32
+        };
+        Self {
+            wanted: counts.iter().find_map(|pointer| workload.pointer(pointer)?.as_u64()).unwrap_or(1),
+            plain: count(false),
+            injected: count(true),
+        }
+    }
+
+    fn all_exist(&self) -> bool {
+        u64::from(self.plain + self.injected) >= self.wanted
+    }
+}
+
+fn room(workload: &Value, pods: &Replicas, report: &Report, check: &str, findings: &mut Findings) {
+    let replicas = pods.wanted;
     let uses = report.costs.iter().flat_map(|cost| cost.quotas.iter().map(move |quota| (cost, quota)));
-    let spare =
-        |quota: &sidekey_injector::sizing::QuotaUse| quota.pods_left.saturating_add(running).min(quota.pods_in_all);
+    let spare = |quota: &QuotaUse| quota.room(pods.plain, pods.injected);
     let Some((cost, quota)) = uses.min_by_key(|(_, quota)| spare(quota)) else {
         return findings.pass(check, "no quota counts its CPU, memory or storage");
     };

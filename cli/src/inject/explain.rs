@@ -19,7 +19,7 @@ pub fn tables(report: &Report) -> String {
     let mut costs = vec![["POD COSTS", "WITHOUT", "WITH SIDEKEY", "QUOTA"].map(String::from)];
     for cost in &report.costs {
         let quotas = cost.quotas.iter().map(|it| {
-            let room = if it.pods_left == u64::MAX { "any number".into() } else { it.pods_left.to_string() };
+            let room = if it.room(0, 0) == u64::MAX { "any number".into() } else { it.room(0, 0).to_string() };
             format!("{}: {} of {} used, room for {room}", it.name, it.used, it.hard)
         });
         costs.push([cost.key.clone(), cost.before.clone(), cost.after.clone(), quotas.collect::<Vec<_>>().join("; ")]);

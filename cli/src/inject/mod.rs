@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use sidekey_injector::cluster::{Cluster, parse_minor};
 use sidekey_injector::pod::{self, Wants};
+use sidekey_injector::settings::DEFAULT_PROXY_IMAGE;
 use sidekey_injector::{Facts, Settings, inject, keys, spelling};
 
 use crate::connection::Connection;
@@ -63,7 +64,7 @@ impl SettingsFlags {
     pub async fn resolve(&self, cluster: Option<&Cluster>) -> Result<Settings> {
         let mut settings = match (&self.values, cluster) {
             (Some(path), _) => installation::settings_from(&manifest::read_one(path)?)?,
-            (None, Some(cluster)) => installation::settings(cluster).await.unwrap_or_default(),
+            (None, Some(cluster)) => installation::settings(cluster).await.ok().flatten().unwrap_or_default(),
             (None, None) => Settings::default(),
         };
         settings.tenant_id = self.tenant_id.clone().unwrap_or(settings.tenant_id);
@@ -104,6 +105,9 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<()> {
     }
     // Nothing is printed unless all of it is right, since the next step is usually `kubectl apply`.
     ensure!(refusals.is_empty(), "{}", refusals.join("\nerror: "));
+    if !explanations.is_empty() && settings.proxy_image == DEFAULT_PROXY_IMAGE {
+        note!("warning: the image is {DEFAULT_PROXY_IMAGE}, which nodes cannot pull; name yours with --proxy-image");
+    }
     if !opted_in {
         note!("warning: nothing was injected; label a pod template {}: \"true\"", keys::INJECT_LABEL);
     }

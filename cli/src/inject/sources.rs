@@ -87,15 +87,18 @@ impl Sources {
         overlay(&mut facts.quotas, given("ResourceQuota"));
 
         let given_namespace = given("Namespace").and_then(|all| all.get(&namespace));
-        facts.namespace = given_namespace.cloned().unwrap_or(facts.namespace);
-        facts.service_account = match (given("ServiceAccount").and_then(|all| all.get(account)), self.cluster()) {
-            (Some(given), _) => given.clone(),
-            (None, Some(cluster)) => {
-                let found = cluster.service_account(&namespace, account).await;
-                found.context("add the service account to the input, or use --offline")?.unwrap_or_default()
-            }
-            (None, None) => Value::Null,
-        };
+        let given_account = given("ServiceAccount").and_then(|all| all.get(account));
+        if let Some(cluster) = self.cluster() {
+            let live = cluster
+                .service_account(&namespace, account)
+                .await
+                .or_else(|cause| given_account.map(|_| None).ok_or(cause));
+            facts.service_account =
+                live.context("add the service account to the input, or use --offline")?.unwrap_or_default();
+        }
+        // `kubectl apply` keeps the labels and annotations that a manifest does not mention.
+        given_namespace.iter().for_each(|given| json_patch::merge(&mut facts.namespace, given));
+        given_account.iter().for_each(|given| json_patch::merge(&mut facts.service_account, given));
         // A new namespace will get an empty default service account; an unreadable one has its warning already.
         let account_missing = facts.service_account.is_null() && !(account == "default" && given_namespace.is_some());
         let namespace_missing = facts.namespace.is_null() && facts.gaps.is_empty();

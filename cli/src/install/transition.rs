@@ -6,7 +6,7 @@ use sidekey_injector::pod::items;
 
 pub struct Change {
     pub object: Value,
-    /// Applied first, if the old pods need something that `object` lacks.
+    /// Applied first, if the old pods run as a service account that `object` no longer binds.
     pub during_roll: Option<Value>,
 }
 
@@ -17,10 +17,11 @@ impl Change {
             keep_trust(&mut object, live, values);
         }
         let mut during_roll = object.clone();
-        for field in ["rules", "subjects"] {
-            if let Some(Value::Array(wanted)) = during_roll.get_mut(field) {
-                wanted.extend(items(&live[field]).filter(|it| !items(&object[field]).any(|own| own == *it)).cloned());
-            }
+        // Not their rules: an old pod that may still patch the registration would drop a newly supplied CA from it.
+        if let Some(Value::Array(subjects)) = during_roll.get_mut("subjects") {
+            subjects.extend(
+                items(&live["subjects"]).filter(|it| !items(&object["subjects"]).any(|own| own == *it)).cloned(),
+            );
         }
         Self { during_roll: (during_roll != object).then_some(during_roll), object }
     }
@@ -41,5 +42,20 @@ fn keep_trust(registration: &mut Value, live: &Value, values: &Value) {
     };
     for webhook in registration["webhooks"].as_array_mut().into_iter().flatten() {
         webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&bundle).into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn old_pods_keep_their_binding_but_not_the_right_to_rewrite_the_ca_bundle() {
+        let binding = Change::new(json!({"subjects": ["new"]}), Some(&json!({"subjects": ["old"]})), &json!({}));
+        assert_eq!(binding.during_roll, Some(json!({"subjects": ["new", "old"]})));
+        let role = Change::new(json!({"rules": ["read"]}), Some(&json!({"rules": ["read", "patch"]})), &json!({}));
+        assert_eq!(role.during_roll, None);
     }
 }

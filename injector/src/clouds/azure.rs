@@ -83,7 +83,7 @@ pub(crate) fn give_to_app(context: &mut Context<'_>, patcher: &mut Patcher) -> R
         variables.iter().try_for_each(|entry| app.add_variable(patcher, entry))?;
         mounts.iter().try_for_each(|mount| app.add_mount(patcher, mount))?;
     }
-    if !has(&variables, "AZURE_CLIENT_ID") && named_by_app(context.pod, "AZURE_CLIENT_ID").is_none() {
+    if !has(&variables, "AZURE_CLIENT_ID") && named_by_app(context, "AZURE_CLIENT_ID").is_none() {
         warn_of_no_client_id(context);
     }
     volumes.into_iter().try_for_each(|volume| patcher.append_named(&["spec", "volumes"], volume))
@@ -103,26 +103,31 @@ fn warn_of_no_client_id(context: &mut Context<'_>) {
     }
 }
 
+fn app_containers<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Value> {
+    let pod = context.pod;
+    app::all(context, pod).into_iter().filter(|app| !app.is_init()).map(move |app| app.container(pod))
+}
+
 /// An app container's own entry for `name`. A reference is copied, never followed.
-fn named_by_app(pod: &Value, name: &str) -> Option<Value> {
+fn named_by_app(context: &Context<'_>, name: &str) -> Option<Value> {
     let usable = |entry: &&Value| {
         let reference =
             ["secretKeyRef", "configMapKeyRef", "fieldRef"].iter().any(|kind| entry["valueFrom"][kind].is_object());
         // A value that refers to other variables would mean something else in our container.
         reference || entry["value"].as_str().is_some_and(|text| !text.is_empty() && !text.contains("$("))
     };
-    items(&pod["spec"]["containers"]).filter_map(|container| variable(container, name)).find(usable).cloned()
+    app_containers(context).filter_map(|container| variable(container, name)).find(usable).cloned()
 }
 
 /// The one key, if it is there, of the last Secret or ConfigMap that an app container takes whole.
-fn perhaps_in_env_from(pod: &Value, name: &str) -> Option<Value> {
+fn perhaps_in_env_from(context: &Context<'_>, name: &str) -> Option<Value> {
     let reference = |source: &Value| {
         let key = name.strip_prefix(source["prefix"].as_str().unwrap_or_default())?;
         let kinds = [("secretRef", "secretKeyRef"), ("configMapRef", "configMapKeyRef")];
         let (object, kind) = kinds.iter().find_map(|(whole, one)| Some((source[whole]["name"].as_str()?, *one)))?;
         Some(json!({ "name": name, "valueFrom": { kind: { "name": object, "key": key, "optional": true } } }))
     };
-    items(&pod["spec"]["containers"]).find_map(|container| items(&container["envFrom"]).rev().find_map(reference))
+    app_containers(context).find_map(|container| items(&container["envFrom"]).rev().find_map(reference))
 }
 
 /// Azure is on when a client ID is named, or when it is `assumed`.
@@ -136,7 +141,7 @@ pub(super) fn wire(
     let variables = &mut wiring.agent_variables;
     for name in ["AZURE_CLIENT_ID", "AZURE_TENANT_ID"] {
         if !has(variables, name) {
-            variables.extend(named_by_app(context.pod, name));
+            variables.extend(named_by_app(context, name));
         }
     }
     let named = has(variables, "AZURE_CLIENT_ID");
@@ -151,7 +156,7 @@ pub(super) fn wire(
         return Ok(None);
     }
     if !named {
-        variables.extend(perhaps_in_env_from(context.pod, "AZURE_CLIENT_ID"));
+        variables.extend(perhaps_in_env_from(context, "AZURE_CLIENT_ID"));
         warn_of_no_client_id(context);
     }
     wiring.agent_arguments = arguments(context)?;

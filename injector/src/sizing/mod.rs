@@ -91,7 +91,7 @@ pub(crate) fn size(slots: &[Slot], context: &mut Context<'_>) -> Result<Report, 
             let rules = constraints::for_member(&workload, member, resource, class, &policy);
             let solution = match stay_best_effort {
                 Some(quota) if resource != Resource::Storage => {
-                    solver::best_effort(&rules.firm, &format!("{quota} (scoped on BestEffort)"))
+                    solver::best_effort(&wishes, &rules.firm, &format!("{quota} (scoped on BestEffort)"))
                 }
                 _ => solver::solve(resource, &wishes.within_budget(resource, workload.has_budget()), &rules).map_err(
                     |conflict| {

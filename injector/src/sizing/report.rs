@@ -49,9 +49,18 @@ pub struct QuotaUse {
     pub name: String,
     pub hard: String,
     pub used: String,
-    /// How many such pods fit in what is left, and in the whole quota.
-    pub pods_left: u64,
-    pub pods_in_all: u64,
+    left: Quantity,
+    /// Without sidekey, and with it.
+    charges: [Quantity; 2],
+}
+
+impl QuotaUse {
+    /// How many injected pods fit, once these running ones have made way. `u64::MAX` if they cost nothing.
+    pub fn room(&self, plain_pods: u32, injected_pods: u32) -> u64 {
+        let [plain, injected] = self.charges.map(|charge| charge.0);
+        let free = self.left.0 + plain * i128::from(plain_pods) + injected * i128::from(injected_pods);
+        free.max(0).checked_div(injected).and_then(|count| count.try_into().ok()).unwrap_or(u64::MAX)
+    }
 }
 
 impl Report {
@@ -109,14 +118,11 @@ impl Report {
         for (resource, side) in Resource::ALL.into_iter().flat_map(|resource| Side::BOTH.map(|side| (resource, side))) {
             let [before, after] = [before, after].map(|pod| pod.charge(resource, side) + policy.overhead(resource));
             let key = format!("{}.{}", side.field(), resource.name());
-            let pods_in = |room: Quantity| {
-                room.0.max(0).checked_div(after.0).map_or(u64::MAX, |count| count.try_into().unwrap_or(u64::MAX))
-            };
             let mut quotas = Vec::new();
             for (quota, hard) in policy.quotas(class).filter_map(|quota| Some((quota, quota.hard(resource, side)?))) {
                 let used = quota.used(resource, side);
-                let (name, pods_left) = (quota.name.clone(), pods_in(hard - used));
-                if pods_left == 0 {
+                let name = quota.name.clone();
+                if after > (hard - used).max(Quantity::ZERO) {
                     let [left, before, after] =
                         [(hard - used).max(Quantity::ZERO), before, after].map(|it| resource.show(it));
                     context.warnings.push(format!(
@@ -127,8 +133,8 @@ impl Report {
                     name,
                     hard: resource.show(hard),
                     used: resource.show(used),
-                    pods_left,
-                    pods_in_all: pods_in(hard),
+                    left: hard - used,
+                    charges: [before, after],
                 });
             }
             if after > Quantity::ZERO || !quotas.is_empty() {

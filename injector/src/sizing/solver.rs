@@ -86,13 +86,13 @@ pub fn solve(resource: Resource, wishes: &Wishes, constraints: &Constraints) -> 
     Ok(solution)
 }
 
-/// Nothing, or zeros where a key must be written.
-pub fn best_effort(rules: &Rules, reason: &str) -> Solution {
-    let pick = |written: bool| Pick { value: written.then_some(Quantity::ZERO), reason: reason.into() };
-    Solution {
-        request: pick(rules.request.must_be_written().is_some()),
-        limit: pick(rules.limit.must_be_written().is_some()),
-    }
+/// Nothing, or zeros where a key must be written or was asked for.
+pub fn best_effort(wishes: &Wishes, rules: &Rules, reason: &str) -> Solution {
+    let pick = |wish: &Wish, range: &rules::Range| {
+        let written = range.must_be_written().is_some() || (wish.fixed && wish.value.is_some());
+        Pick { value: written.then_some(Quantity::ZERO), reason: reason.into() }
+    };
+    Solution { request: pick(&wishes.request, &rules.request), limit: pick(&wishes.limit, &rules.limit) }
 }
 
 fn limited(resource: Resource, Wishes { request, limit }: &Wishes, mut rules: Rules) -> Result<Solution, Conflict> {

@@ -19,9 +19,11 @@ use crate::{Facts, inject};
 /// The API server's own limit on an object is 3 MiB.
 const LARGEST_BODY: u64 = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(3);
-/// Admissions worked on at once. The rest wait with their bodies unread, and a large body takes several turns.
-pub const TURNS: u32 = 16;
-const BYTES_PER_TURN: u64 = 64 << 10;
+/// Admissions worked on at once.
+pub const TURNS: usize = 16;
+/// A body is read before its turn, so that a slow sender holds none. Large ones are few at a time, to bound memory.
+pub const LARGE_BODIES: usize = 2;
+const LARGE_BODY: u64 = 64 << 10;
 
 impl Webhook {
     pub(super) async fn handle(&self, request: Request<Incoming>) -> Reply {
@@ -44,11 +46,12 @@ impl Webhook {
         if length > LARGEST_BODY {
             return Err(too_large());
         }
-        let _turns = self.turns.acquire_many(TURNS.min(1 + (length / BYTES_PER_TURN) as u32)).await;
+        let _large = if length > LARGE_BODY { Some(self.large_bodies.acquire().await) } else { None };
         let body = timeout(BODY_TIMEOUT, Limited::new(body, LARGEST_BODY as usize).collect()).await;
         let body = body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into()))?;
-        let question = Question::parse(&body.map_err(|_| too_large())?.to_bytes())
-            .map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        let body = body.map_err(|_| too_large())?.to_bytes();
+        let _turn = self.turns.acquire().await;
+        let question = Question::parse(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
         Ok(Box::pin(self.decide(&question)).await)
     }
 

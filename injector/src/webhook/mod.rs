@@ -48,6 +48,7 @@ struct Webhook {
     kubernetes_minor: RwLock<Option<Option<u32>>>,
     draining: AtomicBool,
     turns: Semaphore,
+    large_bodies: Semaphore,
 }
 
 impl Webhook {
@@ -87,7 +88,8 @@ pub async fn run(config: Config, cluster: Cluster) -> Result<(), Box<dyn Error +
         metrics: Metrics::new()?,
         kubernetes_minor: RwLock::default(),
         draining: false.into(),
-        turns: Semaphore::new(admission::TURNS as usize),
+        turns: Semaphore::new(admission::TURNS),
+        large_bodies: Semaphore::new(admission::LARGE_BODIES),
     });
     info!(version = env!("CARGO_PKG_VERSION"), port = config.port, admin_port = config.admin_port, "listening");
 

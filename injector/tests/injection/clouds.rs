@@ -154,3 +154,11 @@ fn malformed_names_are_refused_by_annotation() {
         case.clone().account(json!({key: value})).refused(&[key]);
     }
 }
+
+#[test]
+fn a_skipped_container_does_not_name_the_identity() {
+    let named = |name: &str| json!({"name": name, "env": [{"name": "AZURE_CLIENT_ID", "value": name}]});
+    let case = case().account(json!({CLIENT_ID: null})).spec(json!({"containers": [named("other"), named("app")]}));
+    let injected = case.annotated(json!({"azure.workload.identity/skip-containers": "other"})).injected();
+    assert_eq!(injected.variable("sidekey-agent", "AZURE_CLIENT_ID"), "app");
+}

@@ -139,6 +139,7 @@ fn a_pod_level_budget_is_shared() {
 fn best_effort_stays_so_only_for_a_quota_scoped_on_it() {
     let scoped = |scope: &str| case().quota(json!({"scopes": [scope], "hard": {"pods": 9}}), json!({}));
     scoped("BestEffort").sized("");
+    scoped("BestEffort").annotated(json!({"proxy-cpu-request": "0"})).sized("0/-");
     scoped("NotBestEffort").sized("");
     scoped("NotTerminating").sized("5m/100m 8Mi/32Mi");
     let demanding = case().quota(json!({"scopes": ["NotBestEffort"], "hard": {"limits.cpu": 9}}), json!({}));

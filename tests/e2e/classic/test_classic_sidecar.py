@@ -12,7 +12,9 @@ def test_the_app_waits_for_it_and_kubectl_still_picks_the_app(team):
 
 def test_it_serves_while_the_app_drains(team, tmp_path):
     drain = f"drain() {{ sleep 3; {GET_TOKEN}; wget -qO- --post-data= $SIDEKEY_QUIT_URL; exit; }}"
-    team.apply(pod(command=f"{drain}; trap drain TERM; echo started; sleep 1d & wait", terminationGracePeriodSeconds=600))
+    team.apply(
+        pod(command=f"{drain}; trap drain TERM; echo started; sleep 1d & wait", terminationGracePeriodSeconds=600)
+    )
     team.logged("app", "started")
     with open(tmp_path / "log", "w") as log, background("kubectl", "-n", team.name, "logs", "-f", "app", stdout=log):
         team.kubectl("delete", "pod", "app", "--timeout=120s")

@@ -15,4 +15,6 @@ async def asynchronously(name):
 
 
 style, name = sys.argv[1:]
-print((asyncio.run(asynchronously(name)) if style == "async" else getattr(azure.identity, name)().get_token(SCOPE)).token)
+print(
+    (asyncio.run(asynchronously(name)) if style == "async" else getattr(azure.identity, name)().get_token(SCOPE)).token
+)

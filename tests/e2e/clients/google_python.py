@@ -12,5 +12,8 @@ if sys.argv[1] == "id":
 else:
     credentials, project = google.auth.default()
     credentials.refresh(request)
-    assert (project, credentials.service_account_email) == ("demo-project", "demo-app@demo-project.iam.gserviceaccount.com")
+    assert (project, credentials.service_account_email) == (
+        "demo-project",
+        "demo-app@demo-project.iam.gserviceaccount.com",
+    )
     print(credentials.token)

@@ -20,7 +20,9 @@ WITH_SIDECAR = {"azure.workload.identity/inject-proxy-sidecar": "true"}
 def agent_cgroup(body, *files):
     status = next(it for it in body["status"]["initContainerStatuses"] if it["name"] == "sidekey-agent")
     folders = list(Path("/sys/fs/cgroup").rglob(status["containerID"].split("//")[1]))
-    return next(int((folder / file).read_text().split()[0]) for folder in folders for file in files if (folder / file).exists())
+    return next(
+        int((folder / file).read_text().split()[0]) for folder in folders for file in files if (folder / file).exists()
+    )
 
 
 def test_a_deployment_gets_a_token_and_its_annotations_reach_the_cgroup(team):
@@ -33,7 +35,9 @@ def test_a_deployment_gets_a_token_and_its_annotations_reach_the_cgroup(team):
 
 def test_an_init_container_gets_a_token_and_a_job_completes(team):
     body = pod()
-    body["spec"]["initContainers"] = [{**body["spec"]["containers"][0], "name": "setup", "command": ["sh", "-c", GET_TOKEN]}]
+    body["spec"]["initContainers"] = [
+        {**body["spec"]["containers"][0], "name": "setup", "command": ["sh", "-c", GET_TOKEN]}
+    ]
     team.apply(body)
     team.kubectl("apply", "-f", EXAMPLES / "job.yaml")
     team.logged("app", "got a token", "-c", "setup")
@@ -60,7 +64,9 @@ def test_the_nodes_metadata_is_forwarded_but_never_its_identity(team):
 
 def test_a_pod_in_a_restricted_namespace_gets_a_token_even_behind_a_proxy(new_namespace):
     team, body = new_namespace(level="restricted"), restricted(pod(command=f'echo "[$NO_PROXY]"; {GET_TOKEN}'))
-    team.create("configmaps", {"metadata": {"name": "proxy"}, "data": {"HTTP_PROXY": "http://proxy.test", "NO_PROXY": ".corp"}})
+    team.create(
+        "configmaps", {"metadata": {"name": "proxy"}, "data": {"HTTP_PROXY": "http://proxy.test", "NO_PROXY": ".corp"}}
+    )
     body["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "proxy"}}]
     assert "Warning: sidekey uses env mode" in team.apply(body).stderr
     assert re.search(r"\[\.corp,.*127\.0\.0\.1\]", team.logged("app"))
@@ -76,7 +82,9 @@ def test_the_client_id_and_the_ca_can_come_from_the_pods_own_objects(team, cloud
     team.create("secrets", {"metadata": {"name": "identity"}, "stringData": {"id": f"{CLIENT_ID}\n"}})
     team.kubectl("create", "configmap", "ca", f"--from-file=ca.crt={clouds.ca_file}")
     body = pod(annotations={"sidekey.dev/ca-configmap": "ca"})
-    body["spec"]["containers"][0]["env"] = [{"name": "AZURE_CLIENT_ID", "valueFrom": {"secretKeyRef": {"name": "identity", "key": "id"}}}]
+    body["spec"]["containers"][0]["env"] = [
+        {"name": "AZURE_CLIENT_ID", "valueFrom": {"secretKeyRef": {"name": "identity", "key": "id"}}}
+    ]
     team.apply(body)
     team.logged("app")
 
@@ -96,7 +104,9 @@ def test_warnings_and_denials_reach_kubectl_and_a_dry_run_leaves_nothing(team):
     def dry_run(body):
         return team.kubectl("create", "--dry-run=server", "-f", "-", input=json.dumps(body), check=False)
 
-    assert "did you mean sidekey.dev/proxy-cpu-request?" in dry_run(pod(annotations={"sidekey.dev/proxyCPU": "1"})).stderr
+    assert (
+        "did you mean sidekey.dev/proxy-cpu-request?" in dry_run(pod(annotations={"sidekey.dev/proxyCPU": "1"})).stderr
+    )
     assert "did you mean 64M or 64Mi" in refusal(dry_run(pod(annotations={"sidekey.dev/proxy-memory-limit": "64MB"})))
     assert "spec.hostNetwork" in refusal(dry_run(pod(hostNetwork=True)))
     assert team.pods() == []
@@ -114,7 +124,10 @@ def test_a_tainted_node_takes_only_the_labelled_pod(team):
     try:
         team.apply(pod("other", "true", labels={}), pod("batch", "echo running", labels={"team": "batch"}))
         team.logged("batch", "running")
-        eventually("the scheduler's refusal", lambda: "untolerated taint" in json.dumps(get(f"{team.path}/pods/other")["status"]))
+        eventually(
+            "the scheduler's refusal",
+            lambda: "untolerated taint" in json.dumps(get(f"{team.path}/pods/other")["status"]),
+        )
     finally:
         kubectl("taint", "node", "node", "dedicated-")
 
@@ -124,8 +137,15 @@ def test_reinvocation_covers_a_container_that_a_later_webhook_adds(team, tmp_pat
 
     def add_container(_, body):
         patch = b64encode(json.dumps([{"op": "add", "path": "/spec/containers/-", "value": added}]).encode()).decode()
-        response = {"uid": json.loads(body)["request"]["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch}
-        return 200, json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).encode()
+        response = {
+            "uid": json.loads(body)["request"]["uid"],
+            "allowed": True,
+            "patchType": "JSONPatch",
+            "patch": patch,
+        }
+        return 200, json.dumps(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        ).encode()
 
     crt, key, ca = certificate(tmp_path, "mesh", "mesh.test")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -158,10 +178,18 @@ def test_the_iptables_init_container_has_what_iptables_legacy_needs(team, tmp_pa
     shutil.copy(DIST / "sidekey-init", root)
     run(ROOT / "tests/e2e/cluster", "image", "localhost/proxy-iptables:1", root)
 
-    settings = yaml.safe_load(get("/apis/apps/v1/namespaces/sidekey-system/deployments/sidekey")["spec"]["template"]["metadata"]["annotations"]["sidekey.dev/settings"])
+    settings = yaml.safe_load(
+        get("/apis/apps/v1/namespaces/sidekey-system/deployments/sidekey")["spec"]["template"]["metadata"][
+            "annotations"
+        ]["sidekey.dev/settings"]
+    )
     assert settings["tenantId"] == TENANT
     (tmp_path / "values.yaml").write_text(json.dumps(settings | {"iptablesImage": "localhost/proxy-iptables:1"}))
-    body = yaml.safe_load(sidekey("inject", "-n", team.name, "-f", "-", "--values", tmp_path / "values.yaml", input=json.dumps(pod())).stdout)
+    body = yaml.safe_load(
+        sidekey(
+            "inject", "-n", team.name, "-f", "-", "--values", tmp_path / "values.yaml", input=json.dumps(pod())
+        ).stdout
+    )
     containers(body)[0]["args"].append("--backend=iptables")
     team.apply(body)
     team.logged("app")

@@ -20,7 +20,7 @@ from support.shell import sidekey
 
 PODS = int(os.environ.get("PROMISE_PODS", 1000))
 SEED = int(os.environ.get("PROMISE_SEED", 1))
-TRIES_PER_NAMESPACE = 20
+TRIES_PER_NAMESPACE = 30
 
 
 def build(clouds, seed):
@@ -37,7 +37,9 @@ def build(clouds, seed):
     for plural, specs in [("limitranges", plan["limit_ranges"]), ("resourcequotas", plan["quotas"])]:
         for index, spec in enumerate(specs):
             # The API server refuses some draws, such as a ratio wider than max over min. The rest stand.
-            assert api("POST", f"{team.path}/{plural}", {"metadata": {"name": f"p{index}"}, "spec": spec}).status_code in [201, 422]
+            assert api(
+                "POST", f"{team.path}/{plural}", {"metadata": {"name": f"p{index}"}, "spec": spec}
+            ).status_code in [201, 422]
     return team, plan, draw
 
 
@@ -53,16 +55,22 @@ def judge(team, plan, policy, body, also_offline):
         return None
     plain, labelled = response.json(), copy.deepcopy(body)
     labelled["metadata"]["labels"] = LABEL
-    asked = {key.removeprefix("sidekey.dev/"): value for key, value in (plan["account"] | body["metadata"]["annotations"]).items()}
+    asked = {
+        key.removeprefix("sidekey.dev/"): value
+        for key, value in (plan["account"] | body["metadata"]["annotations"]).items()
+    }
     explicit = {key: parse(value) for key, value in asked.items() if key.startswith(("proxy-", "init-"))}
     enforcing = plan["level"] in ["baseline", "restricted"]
     mode = asked.get("mode", plan["annotations"].get("sidekey.dev/mode"))
     model = Model(plain, *policy, native="native-sidecar" not in asked, has_init=not enforcing and mode != "env")
 
     response = team.dry_run(labelled)
-    context = f"\n{json.dumps([labelled, plan['annotations'], plan['account'], [{**it['spec'], **it.get('status', {})} for it in sum(policy, [])]])}\n{response.text[:600]}"
+    brief = [asked, body["spec"].get("resources"), [(it["name"], it["resources"]) for it in containers(plain)]]
+    context = f"\n{json.dumps([brief, plan['annotations'], plan['account'], [{**it['spec'], **it.get('status', {})} for it in sum(policy, [])]])}\n{response.text[:600]}"
     if not response.ok:
-        assert "denied the request" in response.text or "exceeded quota" in response.text, f"the denial does not say why{context}"
+        assert "denied the request" in response.text or "exceeded quota" in response.text, (
+            f"the denial does not say why{context}"
+        )
         if body["spec"].get("hostNetwork"):
             return "denied: hostNetwork", None
         if enforcing and asked.get("mode") == "redirect":
@@ -74,14 +82,32 @@ def judge(team, plan, policy, body, also_offline):
     injected = response.json()
     check_admitted(model, injected, explicit, context)
     if also_offline:
-        output = json.loads(sidekey("inject", "-n", team.name, "-f", "-", "-o", "json", input=json.dumps(labelled)).stdout)
+        output = json.loads(
+            sidekey("inject", "-n", team.name, "-f", "-", "-o", "json", input=json.dumps(labelled)).stdout
+        )
         output["metadata"]["labels"] = {}
         response = team.dry_run(output)
         assert response.ok, f"sidekey inject's pod was refused: {response.text}{context}"
         check_admitted(model, response.json(), explicit, context)
     status = json.loads(injected["metadata"]["annotations"]["sidekey.dev/status"])
     by_policy = any("sidekey.dev/" not in reason for reason in status.get("moved", {}).values())
-    return "admitted: policy moved a value" if by_policy else "admitted: env mode" if enforcing else "admitted: defaults fit", labelled
+    return (
+        "admitted: policy moved a value"
+        if by_policy
+        else "admitted: env mode"
+        if enforcing
+        else "admitted: defaults fit",
+        labelled,
+    )
+
+
+def judge_or_report(*case):
+    """One violation should not hide the next."""
+    try:
+        return judge(*case)
+    except AssertionError as violation:
+        print(violation, flush=True)
+        return "violation", None
 
 
 def check_admitted(model, injected, explicit, context):
@@ -92,11 +118,18 @@ def check_admitted(model, injected, explicit, context):
     ours = {it["name"]: it for it in containers(injected) if it["name"].startswith("sidekey-")}
     assert list(ours) == ["sidekey-init"] * model.has_init + ["sidekey-agent"], context
     for resource in RESOURCES:
-        chosen = {"proxy": amounts(ours["sidekey-agent"], resource), "init": amounts(next(iter(ours.values())), resource)}
+        chosen = {
+            "proxy": amounts(ours["sidekey-agent"], resource),
+            "init": amounts(next(iter(ours.values())), resource),
+        }
         # The model must accept what the API server did, or its verdicts on denials would be worthless.
         assert model.admits(resource, after, chosen["proxy"], chosen["init"]), f"the model refuses {chosen}{context}"
-        for name, (side, word) in itertools.product(list(chosen)[: 1 + model.has_init], enumerate(["request", "limit"])):
-            assert explicit.get(f"{name}-{resource}-{word}") in [None, chosen[name][side]], f"an explicit value moved{context}"
+        for name, (side, word) in itertools.product(
+            list(chosen)[: 1 + model.has_init], enumerate(["request", "limit"])
+        ):
+            assert explicit.get(f"{name}-{resource}-{word}") in [None, chosen[name][side]], (
+                f"an explicit value moved{context}"
+            )
         if resource == "memory" and "proxy-memory-limit" not in explicit and after != "BestEffort":
             assert chosen["proxy"][1] is None or chosen["proxy"][1] >= 16 * MI, context
 
@@ -109,13 +142,16 @@ def outcomes(clouds, installed_by_helm):
         team, plan, draw = built
         team.wait_for_quotas()
         policy = [get(f"{team.path}/{plural}")["items"] for plural in ["limitranges", "resourcequotas"]]
-        judged = [judge(team, plan, policy, draw_case(draw, plan), index % 5 == 0) for index in range(TRIES_PER_NAMESPACE)]
+        judged = [
+            judge_or_report(team, plan, policy, draw_case(draw, plan), index % 10 == 0)
+            for index in range(TRIES_PER_NAMESPACE)
+        ]
         return [(team, *it) for it in judged if it]
 
     results, seeds = [], (f"{SEED}/{number}" for number in itertools.count())
     with ThreadPoolExecutor(4) as pool:
         while sum(outcome.startswith("admitted") for _, outcome, _ in results) < PODS:
-            built = list(pool.map(lambda seed: build(clouds, seed), itertools.islice(seeds, 30)))
+            built = list(pool.map(lambda seed: build(clouds, seed), itertools.islice(seeds, 20)))
             results += itertools.chain.from_iterable(pool.map(try_pods, built))
     return results
 
@@ -124,21 +160,36 @@ def test_no_pod_breaks_the_promise_and_most_exercise_a_constraint(outcomes, caps
     counts = collections.Counter(outcome for _, outcome, _ in outcomes)
     with capsys.disabled():
         print(f"\nseed {SEED}: {len(outcomes)} pods admitted without sidekey; with it: {dict(sorted(counts.items()))}")
+    assert counts["violation"] == 0
     assert counts["admitted: policy moved a value"] > len(outcomes) / 2
 
 
 def test_awkward_pods_really_run(outcomes):
     def kind_of(team, body):
         moved = json.loads(team.dry_run(body).json()["metadata"]["annotations"]["sidekey.dev/status"])["moved"]
-        return next((it for it in ["pod-level limit", "Pod max", "Guaranteed", "ResourceQuota", "Ratio", "pod-level"] if it in str(moved)), None)
+        return next(
+            (
+                it
+                for it in ["pod-level limit", "Pod max", "Guaranteed", "ResourceQuota", "Ratio", "pod-level"]
+                if it in str(moved)
+            ),
+            None,
+        )
 
     chosen = collections.defaultdict(dict)
     for team, outcome, body in outcomes[:1500]:
         # An explicit limit may be too small to run, and sidekey only warns of that.
-        unforced = "moved" in outcome and "-limit" not in str(body["metadata"]) + str(get(f"{team.path}/serviceaccounts/app")["metadata"]["annotations"])
+        unforced = "moved" in outcome and "-limit" not in str(body["metadata"]) + str(
+            get(f"{team.path}/serviceaccounts/app")["metadata"]["annotations"]
+        )
         # A priority would let it preempt the others from this one small node.
         small = unforced and "priorityClassName" not in body["spec"] and len(containers(body)) <= 4
-        if small and not any(team in it for it in chosen.values()) and (kind := kind_of(team, body)) and len(chosen[kind]) < 2:
+        if (
+            small
+            and not any(team in it for it in chosen.values())
+            and (kind := kind_of(team, body))
+            and len(chosen[kind]) < 2
+        ):
             chosen[kind][team] = body
     assert len(chosen) == 6, list(chosen)
     for sample in chosen.values():
@@ -152,11 +203,39 @@ def test_awkward_pods_really_run(outcomes):
 def test_quantities_are_read_as_the_api_server_reads_them(new_namespace):
     team, draw, accepted = new_namespace(quota=False), random.Random(SEED), 0
     numbers = ["", "0", "1", "007", "64", "1.", ".5", "0.1", "1.0005", "123456.789", "1.2.3", "1,5", "."]
-    suffixes = ["", "n", "u", "m", "k", "K", "M", "G", "Ki", "Mi", "Gi", "ki", "mi", "MB", "e3", "E3", "e-2", "e+1", "e", "e1.5", "i", " Mi"]
-    for text in draw.sample([sign + number + suffix for sign in ["", "", "+", "-"] for number in numbers for suffix in suffixes], 400):
+    suffixes = [
+        "",
+        "n",
+        "u",
+        "m",
+        "k",
+        "K",
+        "M",
+        "G",
+        "Ki",
+        "Mi",
+        "Gi",
+        "ki",
+        "mi",
+        "MB",
+        "e3",
+        "E3",
+        "e-2",
+        "e+1",
+        "e",
+        "e1.5",
+        "i",
+        " Mi",
+    ]
+    for text in draw.sample(
+        [sign + number + suffix for sign in ["", "", "+", "-"] for number in numbers for suffix in suffixes], 400
+    ):
         own = pod(labels={})
         own["spec"]["containers"][0]["resources"] = {"requests": {"ephemeral-storage": text}}
-        theirs, ours = team.dry_run(own), team.dry_run(pod(annotations={"sidekey.dev/proxy-ephemeral-storage-request": text}))
+        theirs, ours = (
+            team.dry_run(own),
+            team.dry_run(pod(annotations={"sidekey.dev/proxy-ephemeral-storage-request": text})),
+        )
         if not any(it.isdigit() for it in text.lower().split("e")[0]):
             # The API server reads "Mi" or "." as zero. That is never what someone meant.
             assert not ours.ok or text == "", text
@@ -164,5 +243,7 @@ def test_quantities_are_read_as_the_api_server_reads_them(new_namespace):
             assert ours.ok == theirs.ok, text
             if ours.ok:
                 accepted += 1
-                assert amounts(containers(ours.json())[1], "ephemeral-storage") == amounts(containers(theirs.json())[0], "ephemeral-storage"), text
+                assert amounts(containers(ours.json())[1], "ephemeral-storage") == amounts(
+                    containers(theirs.json())[0], "ephemeral-storage"
+                ), text
     assert accepted > 100

@@ -15,8 +15,15 @@ MONITORING = ROOT / "manifests/monitoring"
 def job(name, role, port_label, port):
     """What the Prometheus Operator makes of the chart's two monitors."""
     relabel = [{"action": "keep", "source_labels": [f"__meta_kubernetes_{port_label}"], "regex": port}]
-    relabel += [{"source_labels": [f"__meta_kubernetes_{it}"], "target_label": to} for it, to in [("namespace", "namespace"), ("pod_name", "pod")]]
-    return {"job_name": name, "kubernetes_sd_configs": [{"role": role, "kubeconfig_file": os.environ["KUBECONFIG"]}], "relabel_configs": relabel}
+    relabel += [
+        {"source_labels": [f"__meta_kubernetes_{it}"], "target_label": to}
+        for it, to in [("namespace", "namespace"), ("pod_name", "pod")]
+    ]
+    return {
+        "job_name": name,
+        "kubernetes_sd_configs": [{"role": role, "kubeconfig_file": os.environ["KUBECONFIG"]}],
+        "relabel_configs": relabel,
+    }
 
 
 def query(expression):
@@ -35,10 +42,21 @@ def test_the_metrics_are_clean_and_every_dashboard_query_has_data(team, tmp_path
         checked = run("promtool", "check", "metrics", input=requests.get(f"http://{address}/metrics", timeout=10).text)
         assert checked.stdout + checked.stderr == ""
 
-    jobs = [job("agents", "pod", "pod_container_port_name", "sidekey-metrics"), job("webhook", "endpoints", "endpoint_port_name", "metrics")]
-    config = {"global": {"scrape_interval": "1s"}, "rule_files": [str(MONITORING / "alerts.yaml")], "scrape_configs": jobs}
+    jobs = [
+        job("agents", "pod", "pod_container_port_name", "sidekey-metrics"),
+        job("webhook", "endpoints", "endpoint_port_name", "metrics"),
+    ]
+    config = {
+        "global": {"scrape_interval": "1s"},
+        "rule_files": [str(MONITORING / "alerts.yaml")],
+        "scrape_configs": jobs,
+    }
     (tmp_path / "prometheus.yaml").write_text(json.dumps(config))
-    flags = [f"--config.file={tmp_path}/prometheus.yaml", f"--storage.tsdb.path={tmp_path}", "--web.listen-address=127.0.0.1:9090"]
+    flags = [
+        f"--config.file={tmp_path}/prometheus.yaml",
+        f"--storage.tsdb.path={tmp_path}",
+        "--web.listen-address=127.0.0.1:9090",
+    ]
     with background("prometheus", *flags, "--log.level=error"):
         eventually("the agent's scrape", lambda: query(f'up{{job="agents",namespace="{team.name}",pod="app"}} == 1'))
         eventually("both webhooks' scrapes", lambda: len(query('up{job="webhook"} == 1')) == 2)

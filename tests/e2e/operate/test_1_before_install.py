@@ -5,14 +5,16 @@ import os
 
 import yaml
 
-from support.clouds import TENANT, serving
+from support.clouds import GCP_ACCOUNT, TENANT, serving
 from support.kube import base_values, containers, get, kubectl, pod
 from support.shell import EXAMPLES, refusal, run, sidekey
 from support.trust import example, reply
 
 
 def test_the_hard_quota_refuses_a_bare_sidecar_and_admits_ours(team):
-    injected = yaml.safe_load(sidekey("inject", "-n", team.name, "--tenant-id", TENANT, "-f", "-", input=json.dumps(pod())).stdout)
+    injected = yaml.safe_load(
+        sidekey("inject", "-n", team.name, "--tenant-id", TENANT, "-f", "-", input=json.dumps(pod())).stdout
+    )
     assert team.dry_run(injected).ok
     for container in containers(injected)[:2]:
         del container["resources"]
@@ -22,13 +24,20 @@ def test_the_hard_quota_refuses_a_bare_sidecar_and_admits_ours(team):
 def test_inject_says_when_it_may_not_read_policy(team):
     team.kubectl("create", "role", "accounts", "--verb=get", "--resource=serviceaccounts")
     team.kubectl("create", "rolebinding", "accounts", "--role=accounts", "--user=limited")
-    result = sidekey("inject", "--as=limited", "-n", team.name, "--tenant-id", TENANT, "-f", "-", input=json.dumps(pod()))
+    result = sidekey(
+        "inject", "--as=limited", "-n", team.name, "--tenant-id", TENANT, "-f", "-", input=json.dumps(pod())
+    )
     assert 'cannot list resource "limitranges"' in result.stderr and "sidekey-agent" in result.stdout
 
 
 def test_kubectl_reads_the_output_as_it_reads_the_input():
     scalars = 'yes y oN off ~ nULL 0644 089 0o17 0x1F 0b11 1_000 1e3 1. .5 +1 -0 12:30:45 2001-01-01 1e999 12345678901234567890123 "<<" =a'
-    items = [it for scalar in scalars.split() for it in [scalar, f"'{scalar}'"]] + ["!!str 1", "!!binary aGk=", '" a\\n\\tb \\n\\n"', '"\\u0085"']
+    items = [it for scalar in scalars.split() for it in [scalar, f"'{scalar}'"]] + [
+        "!!str 1",
+        "!!binary aGk=",
+        '" a\\n\\tb \\n\\n"',
+        '"\\u0085"',
+    ]
     text = "apiVersion: v1\nkind: X\nmetadata: {name: x}\nbase: &b {a: 1, b: 2}\nmerged: {a: 0, <<: [*b, {b: 5, c: 6}], c: 7}\nkeys: {1: a, on: b, 0x10: c}\nvalues:\n"
     text += "".join(f"- {item}\n" for item in items)
 
@@ -43,19 +52,43 @@ def test_check_is_a_preflight_and_can_probe(team, clouds, tmp_path):
     team.kubectl("apply", "-f", EXAMPLES / "deployment.yaml")
     (tmp_path / "values.yaml").write_text(json.dumps(base_values(clouds)))
     said = sidekey("check", "-n", team.name, "--probe", "--values", tmp_path / "values.yaml").stdout
-    for words in ["sidekey is not installed", "1 labelled but not injected", "its pod is admitted with sidekey", "azure gave a credential"]:
+    for words in [
+        "sidekey is not installed",
+        "1 labelled but not injected",
+        "its pod is admitted with sidekey",
+        "azure gave a credential",
+    ]:
         assert words in said
 
 
 def test_the_issuers_documents_match_the_api_servers(tmp_path):
-    run("openssl", "rsa", "-pubin", "-in", f"{os.environ['CLUSTER_STATE']}/sa.pub", "-RSAPublicKey_out", "-out", tmp_path / "pkcs1.pem")
+    run(
+        "openssl",
+        "rsa",
+        "-pubin",
+        "-in",
+        f"{os.environ['CLUSTER_STATE']}/sa.pub",
+        "-RSAPublicKey_out",
+        "-out",
+        tmp_path / "pkcs1.pem",
+    )
     files = [f"{os.environ['CLUSTER_STATE']}/sa.pub", tmp_path / "pkcs1.pem"]
     for index, flags in enumerate([[], *(["--issuer=https://issuer.test", "--public-key", it] for it in files)]):
         sidekey("trust", "issuer", "--output-dir", tmp_path / str(index), *flags)
         assert json.loads((tmp_path / str(index) / "openid/v1/jwks").read_text()) == get("/openid/v1/jwks")
         discovery = json.loads((tmp_path / str(index) / ".well-known/openid-configuration").read_text())
-        assert discovery == get("/.well-known/openid-configuration") | {"jwks_uri": "https://issuer.test/openid/v1/jwks"}
-    private = sidekey("trust", "issuer", "--output-dir", tmp_path, "--public-key", f"{os.environ['CLUSTER_STATE']}/sa.key", check=False)
+        assert discovery == get("/.well-known/openid-configuration") | {
+            "jwks_uri": "https://issuer.test/openid/v1/jwks"
+        }
+    private = sidekey(
+        "trust",
+        "issuer",
+        "--output-dir",
+        tmp_path,
+        "--public-key",
+        f"{os.environ['CLUSTER_STATE']}/sa.key",
+        check=False,
+    )
     assert "give the public half" in refusal(private)
 
 
@@ -66,11 +99,17 @@ def test_trust_reads_the_issuer_and_annotates_without_disturbing(team):
 
     def google(request, body):
         policy.update(json.loads(body or "{}").get("policy", {}))
-        provider = {"oidc": {"issuerUri": "https://issuer.test"}, "attributeMapping": {"google.subject": "assertion.sub"}}
+        provider = {
+            "oidc": {"issuerUri": "https://issuer.test"},
+            "attributeMapping": {"google.subject": "assertion.sub"},
+        }
         return reply(200, provider if request.command == "GET" else policy)
 
     def trust(verb, **options):
-        variables = os.environ | {"CLOUDSDK_AUTH_ACCESS_TOKEN": "x", "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": "http://127.0.0.1:5003/"}
+        variables = os.environ | {
+            "CLOUDSDK_AUTH_ACCESS_TOKEN": "x",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": "http://127.0.0.1:5003/",
+        }
         return sidekey("trust", verb, "-n", team.name, "-f", "-", input=json.dumps(document), env=variables, **options)
 
     def annotations(name):
@@ -79,9 +118,30 @@ def test_trust_reads_the_issuer_and_annotates_without_disturbing(team):
     before = annotations("app")
     with serving(("127.0.0.1", 5003), google):
         trust("apply")
-        assert annotations("app") == before | annotations("new") and len(annotations("new")) == 2
+        assert annotations("app") == before | annotations("new") and "sidekey.dev/gcp-provider" in annotations("new")
         assert f"system:serviceaccount:{team.name}:app" in str(policy) and "nothing to change" in trust("apply").stderr
+        trust("delete")
+        assert annotations("app") == before
+        # One that was there before is not ours to remove, and one that leaves the file goes.
+        team.kubectl("annotate", "serviceaccount", "app", f"iam.gke.io/gcp-service-account={GCP_ACCOUNT}")
+        before, document["serviceAccounts"][0]["gcp"]["project"] = annotations("app"), "other"
+        trust("apply")
+        del document["serviceAccounts"][0]["gcp"]["project"]
+        trust("apply")
+        assert "sidekey.dev/gcp-project" not in annotations("app")
         trust("delete")
         assert annotations("app") == before
         document["issuer"] = "https://issuer.test/"
         assert "the cluster's tokens say https://issuer.test;" in refusal(trust("plan", check=False))
+
+
+def test_inject_keeps_what_the_cluster_says_of_objects_in_its_input(new_namespace):
+    team = new_namespace(level="baseline")
+    bare = [
+        {"kind": kind, "metadata": {"name": name}}
+        for kind, name in [("Namespace", team.name), ("ServiceAccount", "app")]
+    ]
+    output = sidekey(
+        "inject", "-n", team.name, "--tenant-id", TENANT, "-f", "-", input=yaml.safe_dump_all([*bare, pod()])
+    ).stdout
+    assert "AZURE_CLIENT_ID" in output and "NET_ADMIN" not in output

@@ -29,12 +29,17 @@ def developer(team, folder):
 def check(*flags):
     result = sidekey("check", *flags, "-o", "json", check=False)
     report = json.loads(result.stdout)
-    assert result.returncode == any(it["status"] == "fail" for it in report["checks"]) and "eyJ" not in result.stdout + result.stderr
+    assert (
+        result.returncode == any(it["status"] == "fail" for it in report["checks"])
+        and "eyJ" not in result.stdout + result.stderr
+    )
     return report
 
 
 def said(report, status):
-    return "\n".join(f"{it['check']}: {it['message']} {it.get('mend', '')}" for it in report["checks"] if it["status"] == status)
+    return "\n".join(
+        f"{it['check']}: {it['message']} {it.get('mend', '')}" for it in report["checks"] if it["status"] == status
+    )
 
 
 def workload(**changes):
@@ -45,16 +50,25 @@ def workload(**changes):
 
 def test_a_sound_workload_passes_and_what_needs_more_rights_is_skipped(new_namespace, tmp_path):
     team, body = new_namespace(level="restricted"), workload()
-    team.create("limitranges", {"metadata": {"name": "floor"}, "spec": {"limits": [{"type": "Pod", "min": {"memory": "16Mi"}}]}})
+    team.create(
+        "limitranges", {"metadata": {"name": "floor"}, "spec": {"limits": [{"type": "Pod", "min": {"memory": "16Mi"}}]}}
+    )
     restricted(body["spec"]["template"])
     team.apply(body)
     flags = developer(team, tmp_path)
     report = check(*flags, "deploy/app", "--probe")
     assert (report["namespace"], said(report, "fail")) == (team.name, "")
     trust = f"issuer https://issuer.test, subject system:serviceaccount:{team.name}:app, audience api://AzureADTokenExchange"
-    assert all(words in said(report, "pass") for words in [trust, "came back injected", "1 replicas fit", "azure gave a credential"])
-    assert "env mode" in said(report, "warn") and 'list resource "mutatingwebhookconfigurations"' in said(report, "skipped")
-    assert said(check(*flags, "--namespaced"), "skipped") == "" and team.pods("app.kubernetes.io/name=sidekey-probe") == []
+    assert all(
+        words in said(report, "pass")
+        for words in [trust, "came back injected", "1 replicas fit", "azure gave a credential"]
+    )
+    assert "env mode" in said(report, "warn") and 'list resource "mutatingwebhookconfigurations"' in said(
+        report, "skipped"
+    )
+    assert (
+        said(check(*flags, "--namespaced"), "skipped") == "" and team.pods("app.kubernetes.io/name=sidekey-probe") == []
+    )
     assert "certificate: valid for 89 more days" in said(check("-n", team.name), "pass")
 
 
@@ -68,12 +82,26 @@ def test_mistakes_are_found(team, tmp_path):
     team.apply(crowded, misplaced)
     report = check(*developer(team, tmp_path))
     assert "only 2 of 3 replicas fit" in said(report, "fail") and "deployment/misplaced labels" in said(report, "fail")
-    assert "did you mean sidekey.dev/prefetch?" in said(report, "warn") and "on the Deployment itself" in said(report, "warn")
+    assert "did you mean sidekey.dev/prefetch?" in said(report, "warn") and "on the Deployment itself" in said(
+        report, "warn"
+    )
+
+
+def test_a_quota_on_the_number_of_pods_is_a_failure(team):
+    team.create("resourcequotas", {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}})
+    team.wait_for_quotas()
+    team.apply(workload())
+    assert "exceeded quota: none" in said(check("-n", team.name), "fail")
 
 
 def test_a_probe_explains_a_refusal_and_is_removed_on_ctrl_c(team, tmp_path):
     flags = developer(team, tmp_path)
-    team.kubectl("annotate", "serviceaccount", "default", "azure.workload.identity/client-id=22222222-2222-4222-8222-222222222222")
+    team.kubectl(
+        "annotate",
+        "serviceaccount",
+        "default",
+        "azure.workload.identity/client-id=22222222-2222-4222-8222-222222222222",
+    )
     failure = said(check(*flags, "sa/default", "--probe"), "fail")
     assert "AADSTS700213" in failure and f"system:serviceaccount:{team.name}:default" in failure
 
@@ -88,7 +116,10 @@ def test_a_probe_explains_a_refusal_and_is_removed_on_ctrl_c(team, tmp_path):
 def test_inside_a_pod_it_works_in_the_pods_namespace(team):
     team.kubectl("create", "rolebinding", "app", "--clusterrole=edit", f"--serviceaccount={team.name}:app")
     body = pod("doctor", labels={}, restartPolicy="Never")
-    body["spec"]["containers"][0] |= {"image": "localhost/sidekey:0.1.0", "command": ["/sidekey", "check", "sa/app", "--probe"]}
+    body["spec"]["containers"][0] |= {
+        "image": "localhost/sidekey:0.1.0",
+        "command": ["/sidekey", "check", "sa/app", "--probe"],
+    }
     team.apply(body)
     log = team.logged("doctor", f"Namespace {team.name}")
     assert "azure gave a credential" in log and "FAIL" not in log

@@ -23,7 +23,12 @@ def test_the_archive_runs_the_demo_and_the_binaries_are_static_and_small(tmp_pat
 def test_the_proxy_image_is_small_and_has_no_shell():
     with tarfile.open(ROOT / "target/stage/sidekey-proxy.tar") as image:
         layers = json.load(image.extractfile("manifest.json"))[0]["Layers"]
-        files = {it.name: it.size for layer in layers for it in tarfile.TarFile(fileobj=image.extractfile(layer)) if it.isfile() and it.size}
+        files = {
+            it.name: it.size
+            for layer in layers
+            for it in tarfile.TarFile(fileobj=image.extractfile(layer))
+            if it.isfile() and it.size
+        }
     assert sorted(files) == ["etc/ssl/certs/ca-certificates.crt", "sidekey-agent", "sidekey-init"]
     assert sum(files.values()) < 10_000_000
 
@@ -32,9 +37,31 @@ def test_cargo_install_from_git_runs_the_demo(tmp_path):
     # Unoptimised, and in one folder with the next test, which then finds most dependencies built.
     variables = os.environ | {"CARGO_TARGET_DIR": str(BUILT / "installed")}
     packages = ["sidekey", "sidekey-agent", "sidekey-init"]
-    run("cargo", "install", "--locked", "--debug", "--root", tmp_path, "--git", f"file://{ROOT}", *packages, env=variables, timeout=1200)
+    run(
+        "cargo",
+        "install",
+        "--locked",
+        "--debug",
+        "--root",
+        tmp_path,
+        "--git",
+        f"file://{ROOT}",
+        *packages,
+        env=variables,
+        timeout=1200,
+    )
     shows_the_demo(tmp_path / "bin")
 
 
 def test_every_package_builds_from_its_own_files():
-    run("cargo", "package", "--workspace", "--locked", "--allow-dirty", "--target-dir", BUILT / "installed", cwd=ROOT, timeout=1200)
+    run(
+        "cargo",
+        "package",
+        "--workspace",
+        "--locked",
+        "--allow-dirty",
+        "--target-dir",
+        BUILT / "installed",
+        cwd=ROOT,
+        timeout=1200,
+    )

@@ -23,7 +23,9 @@ EVERYTHING = {
 
 
 def by_name(text):
-    objects = {(it["kind"], it["metadata"]["name"]): it for it in yaml.safe_load_all(text) if it and it["kind"] != "Namespace"}
+    objects = {
+        (it["kind"], it["metadata"]["name"]): it for it in yaml.safe_load_all(text) if it and it["kind"] != "Namespace"
+    }
     annotations = objects["Deployment", "sidekey"]["spec"]["template"]["metadata"]["annotations"]
     annotations["sidekey.dev/settings"] = yaml.safe_load(annotations["sidekey.dev/settings"])
     return objects
@@ -36,8 +38,12 @@ def helm(*flags, **options):
 def test_the_plain_yaml_is_the_charts_defaults_and_rendering_is_deterministic(tmp_path):
     run(ROOT / "manifests/render", tmp_path)
     for path in tmp_path.rglob("*.yaml"):
-        assert path.read_text() == (ROOT / "manifests/plain" / path.relative_to(tmp_path)).read_text(), "run `make manifests`"
-    assert by_name(run("kubectl", "kustomize", ROOT / "manifests/plain").stdout) == by_name(helm("-n", "sidekey-system").stdout)
+        assert path.read_text() == (ROOT / "manifests/plain" / path.relative_to(tmp_path)).read_text(), (
+            "run `make manifests`"
+        )
+    assert by_name(run("kubectl", "kustomize", ROOT / "manifests/plain").stdout) == by_name(
+        helm("-n", "sidekey-system").stdout
+    )
     assert helm().stdout == helm().stdout
 
 
@@ -46,25 +52,66 @@ def test_the_plain_yaml_is_the_charts_defaults_and_rendering_is_deterministic(tm
     [
         {},
         EVERYTHING,
-        {"tls": {"source": "cert-manager"}, "podDisruptionBudget": {"enabled": False}, "resources": None, "nodeSelector": None},
+        {
+            "tls": {"source": "cert-manager"},
+            "podDisruptionBudget": {"enabled": False},
+            "resources": None,
+            "nodeSelector": None,
+        },
         {"tls": {"source": "cert-manager", "issuerRef": {"name": "own", "kind": "ClusterIssuer"}}},
-        {"tls": {"source": "secret", "secretName": "s", "caBundle": "a\nb\n", "verifyClient": True, "clientCA": "c\nd", "clientNames": ["x: y"]}},
+        {
+            "tls": {
+                "source": "secret",
+                "secretName": "s",
+                "caBundle": "a\nb\n",
+                "verifyClient": True,
+                "clientCA": "c\nd",
+                "clientNames": ["x: y"],
+            }
+        },
         yaml.safe_load((EXAMPLES / "values-tolerations.yaml").read_text()),
     ],
 )
 def test_install_renders_what_helm_does(values):
     flags, text = ["-n", "elsewhere", "-f", "-"], json.dumps(values)
-    assert by_name(sidekey("install", "--dry-run", *flags, input=text).stdout) == by_name(helm(*flags, input=text).stdout)
+    assert by_name(sidekey("install", "--dry-run", *flags, input=text).stdout) == by_name(
+        helm(*flags, input=text).stdout
+    )
 
 
 def test_flags_and_set_mean_what_helms_set_does():
-    both = ["--set", r"nodeSelector.a\.b/c=d,tolerations[0].key=k,tolerations[0].operator=Exists,imagePullSecrets={x,y},defaults.prefetch=api://a\,api://b"]
-    flags = ["--tenant-id=t", "--image=i", "--proxy-image=p", "--replicas=5", "--service-account=s", "--net-host", "--history-max=9", "--tls-verify", "--node-selectors=e=f,g=h"]
+    both = [
+        "--set",
+        r"nodeSelector.a\.b/c=d,tolerations[0].key=k,tolerations[0].operator=Exists,imagePullSecrets={x,y},defaults.prefetch=api://a\,api://b",
+    ]
+    flags = [
+        "--tenant-id=t",
+        "--image=i",
+        "--proxy-image=p",
+        "--replicas=5",
+        "--service-account=s",
+        "--net-host",
+        "--history-max=9",
+        "--tls-verify",
+        "--node-selectors=e=f,g=h",
+    ]
     sets = "tenantId=t,image=i,proxyImage=p,replicas=5,serviceAccount=s,hostNetwork=true,revisionHistoryLimit=9,tls.verifyClient=true,nodeSelector.e=f,nodeSelector.g=h"
-    assert by_name(sidekey("install", "--dry-run", *both, *flags).stdout) == by_name(helm("-n", "sidekey-system", *both, "--set", sets).stdout)
+    assert by_name(sidekey("install", "--dry-run", *both, *flags).stdout) == by_name(
+        helm("-n", "sidekey-system", *both, "--set", sets).stdout
+    )
 
 
-@pytest.mark.parametrize("setting", ["replicaz=1", "tls.sorce=x", "defaults.proxyCPU=1", "replicas=many", "tls.source=secret", "networkPolicy.enabled=true"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "replicaz=1",
+        "tls.sorce=x",
+        "defaults.proxyCPU=1",
+        "replicas=many",
+        "tls.source=secret",
+        "networkPolicy.enabled=true",
+    ],
+)
 def test_both_refuse_an_unknown_key_or_a_bad_value(setting):
     assert "schema" in refusal(helm("--set", setting, check=False))
     assert sidekey("install", "--dry-run", "--set", setting, check=False).returncode == 2

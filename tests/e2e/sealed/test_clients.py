@@ -20,7 +20,11 @@ CURL = f'curl -sf -H Metadata:true -H "X-IDENTITY-HEADER: $IDENTITY_HEADER" "${{
 AZ = f"{TOOLS}/az/bin/az login --identity --client-id {CLIENT_ID} -o none && {TOOLS}/az/bin/az account get-access-token --query accessToken -o tsv"
 CREDENTIALS = ["ManagedIdentityCredential", "DefaultAzureCredential"]
 PRINTS_ITS_CREDENTIAL = {
-    **{f"python {style} {name}": [*PYTHON, CLIENTS / "azure_python.py", style, name] for style in ["sync", "async"] for name in CREDENTIALS},
+    **{
+        f"python {style} {name}": [*PYTHON, CLIENTS / "azure_python.py", style, name]
+        for style in ["sync", "async"]
+        for name in CREDENTIALS
+    },
     **{f"node {name}": ["node", CLIENTS / "node.cjs", name] for name in [*CREDENTIALS, "aws", "google"]},
     "az": ["sh", "-c", AZ],
     "rust": [BUILT / "debug/azure-crate"],
@@ -45,10 +49,15 @@ def app_variables(mode):
     body = pod(annotations={"sidekey.dev/mode": mode, "azure.workload.identity/proxy-sidecar-port": "8000"})
     if mode == "env":
         # Nothing listens there, so a client that does not skip it for loopback fails.
-        body["spec"]["containers"][0]["env"] = [{"name": name, "value": "http://127.0.0.2:1"} for name in ["HTTP_PROXY", "http_proxy"]]
+        body["spec"]["containers"][0]["env"] = [
+            {"name": name, "value": "http://127.0.0.2:1"} for name in ["HTTP_PROXY", "http_proxy"]
+        ]
     objects = [{"kind": "ServiceAccount", "metadata": {"name": "app", "annotations": annotations}}, body]
     output = sidekey("inject", "--offline", "--tenant-id", TENANT, "-f", "-", input=yaml.safe_dump_all(objects)).stdout
-    return {it["name"]: it.get("value", SECRET) for it in list(yaml.safe_load_all(output))[1]["spec"]["containers"][0]["env"]}
+    return {
+        it["name"]: it.get("value", SECRET)
+        for it in list(yaml.safe_load_all(output))[1]["spec"]["containers"][0]["env"]
+    }
 
 
 @pytest.fixture(scope="session")
@@ -69,7 +78,10 @@ def as_app(request, clouds, tmp_path, go_cache):
 
     def run_client(command):
         output = run(*command, env=variables).stdout.strip()
-        assert metric(requests.get("http://127.0.0.1:9000/metrics", timeout=5).text, "sidekey_agent_cache_lookups_total") > 0
+        assert (
+            metric(requests.get("http://127.0.0.1:9000/metrics", timeout=5).text, "sidekey_agent_cache_lookups_total")
+            > 0
+        )
         assert reached == []
         return output
 
@@ -81,8 +93,18 @@ def held_by_the_agent(clouds):
     """Every credential that it has got. Asking again for the same thing is a cache hit."""
     headers = {"Metadata": "true", "Metadata-Flavor": "Google", "Authorization": SECRET}
     google = "computeMetadata/v1/instance/service-accounts/default"
-    scopes = ["", *(f"https://www.googleapis.com/auth/{it}" for it in ["devstorage.full_control", "devstorage.read_write", "cloud-platform"])]
-    paths = ["aws/credentials", f"{google}/identity?audience=https://run.test", *(f"{google}/token?scopes={it}" for it in scopes)]
+    scopes = [
+        "",
+        *(
+            f"https://www.googleapis.com/auth/{it}"
+            for it in ["devstorage.full_control", "devstorage.read_write", "cloud-platform"]
+        ),
+    ]
+    paths = [
+        "aws/credentials",
+        f"{google}/identity?audience=https://run.test",
+        *(f"{google}/token?scopes={it}" for it in scopes),
+    ]
     paths += {f"msi/token?resource={it['asked']}" for it in clouds.call("exchanges") if it["cloud"] == "azure"}
     return " ".join(requests.get(f"http://127.0.0.1:8000/{path}", headers=headers, timeout=15).text for path in paths)
 

@@ -16,7 +16,9 @@ def init(backend, flavour, folder, *prefix, **options):
     for name in ["save", "restore"]:
         if not (folder / f"iptables-{name}").exists():
             (folder / f"iptables-{name}").symlink_to(shutil.which(f"iptables-{flavour}-{name}"))
-    return run(*prefix, DIST / "sidekey-init", "--backend", backend, env={"PATH": f"{folder}:{os.environ['PATH']}"}, **options)
+    return run(
+        *prefix, DIST / "sidekey-init", "--backend", backend, env={"PATH": f"{folder}:{os.environ['PATH']}"}, **options
+    )
 
 
 def curl(url, **options):
@@ -28,7 +30,10 @@ def curl(url, **options):
 @pytest.mark.parametrize("backend", ["nftables", "iptables"])
 def test_it_wins_over_a_mesh_and_leaves_its_rules_alone(clouds, tmp_path, backend, flavour, mesh_first):
     def mesh():
-        run(f"iptables-{flavour}", *["-t", "nat", "-A", "OUTPUT", "-p", "tcp", "--dport", "80", "-j", "REDIRECT", "--to-ports", "15001"])
+        run(
+            f"iptables-{flavour}",
+            *["-t", "nat", "-A", "OUTPUT", "-p", "tcp", "--dport", "80", "-j", "REDIRECT", "--to-ports", "15001"],
+        )
 
     if mesh_first:
         mesh()
@@ -41,7 +46,11 @@ def test_it_wins_over_a_mesh_and_leaves_its_rules_alone(clouds, tmp_path, backen
         assert (curl("http://169.254.169.254/readyz"), curl("http://127.0.0.2/")) == ("ok", "the mesh")
     saved = run(f"iptables-{flavour}-save").stdout
     rules = saved if backend == "iptables" else run("nft", "list", "table", "ip", "sidekey").stdout
-    assert (rules.count("127.0.0.1:8000"), saved.count("-j SIDEKEY"), saved.count("15001")) == (1, int(backend == "iptables"), 1)
+    assert (rules.count("127.0.0.1:8000"), saved.count("-j SIDEKEY"), saved.count("15001")) == (
+        1,
+        int(backend == "iptables"),
+        1,
+    )
 
 
 @pytest.mark.parametrize("backend", ["nftables", "iptables"])
@@ -59,7 +68,10 @@ def test_the_dry_run_prints_what_nft_reads_back(tmp_path):
 
 
 def test_a_rule_that_does_not_take_effect_is_a_failure(tmp_path):
-    run("nft", "table ip earlier { chain o { type nat hook output priority -150; tcp dport 80 dnat to 127.0.0.1:15001; }; }")
+    run(
+        "nft",
+        "table ip earlier { chain o { type nat hook output priority -150; tcp dport 80 dnat to 127.0.0.1:15001; }; }",
+    )
     with serving(("127.0.0.1", 15001), lambda *_: (200, b"")):
         assert "did not reach the agent's port" in refusal(init("nftables", "nft", tmp_path, check=False))
 

@@ -43,12 +43,19 @@ class Arm(Cloud):
     def page(self, things, path, query):
         start = int(query.get("$skiptoken", 0))
         value = [{"name": name, "properties": properties} for name, properties in things.items()]
-        more = {"nextLink": f"{URL}{path}?{urlencode(query | {'$skiptoken': start + 3})}"} if start + 3 < len(value) else {}
+        more = (
+            {"nextLink": f"{URL}{path}?{urlencode(query | {'$skiptoken': start + 3})}"}
+            if start + 3 < len(value)
+            else {}
+        )
         return reply(200, {"value": value[start : start + 3], **more})
 
     def answer(self, request, body):
         claims = json.loads(base64.urlsafe_b64decode(request.headers["Authorization"].split(".")[1] + "=="))
-        path, query = urlsplit(request.path).path, {key: value for key, [value] in parse_qs(urlsplit(request.path).query).items()}
+        path, query = (
+            urlsplit(request.path).path,
+            {key: value for key, [value] in parse_qs(urlsplit(request.path).query).items()},
+        )
         if claims["aud"] != "https://management.azure.com":
             return self.error(401, "InvalidAuthenticationTokenAudience")
         if query["api-version"] != ("2022-04-01" if "Microsoft.Authorization" in path else "2024-11-30"):
@@ -95,7 +102,11 @@ class Arm(Cloud):
 @pytest.fixture
 def arm(clouds, tmp_path):
     (tmp_path / "token").write_text(clouds.call("sign", "api://AzureADTokenExchange"))
-    variables = {"AZURE_TENANT_ID": TENANT, "AZURE_CLIENT_ID": CLIENT_ID, "AZURE_FEDERATED_TOKEN_FILE": str(tmp_path / "token")}
+    variables = {
+        "AZURE_TENANT_ID": TENANT,
+        "AZURE_CLIENT_ID": CLIENT_ID,
+        "AZURE_FEDERATED_TOKEN_FILE": str(tmp_path / "token"),
+    }
     arm = Arm(variables | {"SSL_CERT_FILE": clouds.ca_file, "AZURE_RESOURCE_MANAGER_URL": URL})
     with serving(("127.0.0.1", 5002), arm.handle):
         yield arm
@@ -127,13 +138,18 @@ def test_the_life_cycle_through_conflicts_and_a_principal_that_is_not_known_yet(
 @pytest.mark.parametrize("verb", ["apply", "delete"])
 def test_a_failure_at_every_call_in_turn(arm, verb):
     document = with_accounts("one", "two")
-    arm.survives_a_cut_at_every_call(verb, document, lambda: arm.reset() or verb == "apply" or arm.trust("apply", document), arm.state)
+    arm.survives_a_cut_at_every_call(
+        verb, document, lambda: arm.reset() or verb == "apply" or arm.trust("apply", document), arm.state
+    )
 
 
 def test_others_credentials_are_matched_left_and_counted_against_the_limit(arm):
     arm.credentials = {f"theirs-{index}": credential(f"n{index}") for index in range(19)}
     before = arm.state()
-    assert "over 20 federated credentials" in refusal(arm.trust("apply", with_accounts("a", "b"), check=False)) and arm.state() == before
+    assert (
+        "over 20 federated credentials" in refusal(arm.trust("apply", with_accounts("a", "b"), check=False))
+        and arm.state() == before
+    )
     arm.trust("apply", with_accounts("n18", "a"))
     assert len(arm.credentials) == 20
     arm.trust("delete", with_accounts("n18", "a"))
@@ -142,8 +158,9 @@ def test_others_credentials_are_matched_left_and_counted_against_the_limit(arm):
     assert "theirs-18" in refusal(arm.trust("plan", with_accounts("n18"), check=False))
 
 
-def test_an_assignment_stays_while_another_file_uses_the_identity(arm):
-    other = with_accounts("elsewhere") | {"name": "other"}
+@pytest.mark.parametrize("difference", [{"name": "other"}, {"issuer": "https://staging.test"}])
+def test_an_assignment_stays_while_another_file_or_cluster_uses_the_identity(arm, difference):
+    other = with_accounts("elsewhere") | difference
     for document in [example("azure"), other]:
         arm.trust("apply", document)
     assert "another trust file" in arm.trust("delete", example("azure")).stderr and len(arm.assignments) == 1
@@ -153,7 +170,13 @@ def test_an_assignment_stays_while_another_file_uses_the_identity(arm):
 
 def test_what_is_missing_is_named(arm):
     text = yaml.safe_dump(example("azure"))
-    assert "az identity create" in refusal(arm.trust("plan", yaml.safe_load(text.replace("Identities/app", "Identities/none")), check=False))
-    assert "no role \"Storage Blob Data Eater\"" in refusal(arm.trust("plan", yaml.safe_load(text.replace("Reader", "Eater")), check=False))
+    assert "az identity create" in refusal(
+        arm.trust("plan", yaml.safe_load(text.replace("Identities/app", "Identities/none")), check=False)
+    )
+    assert 'no role "Storage Blob Data Eater"' in refusal(
+        arm.trust("plan", yaml.safe_load(text.replace("Reader", "Eater")), check=False)
+    )
     arm.trouble = lambda _: "denied" if re.match("PUT .*roleAssignments", arm.calls[-1]) else None
-    assert "you lack the permission Microsoft.Authorization/roleAssignments/write" in refusal(arm.trust("apply", example("azure"), check=False))
+    assert "you lack the permission Microsoft.Authorization/roleAssignments/write" in refusal(
+        arm.trust("apply", example("azure"), check=False)
+    )

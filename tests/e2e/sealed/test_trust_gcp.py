@@ -13,7 +13,10 @@ URL = "http://127.0.0.1:5003"
 POOL = GCP_PROVIDER.split("/providers/")[0]
 ROLE = "roles/iam.workloadIdentityUser"
 MEMBER = f"principal://iam.googleapis.com/{POOL}/subject/system:serviceaccount:team:app"
-OTHERS = [{"role": ROLE, "members": [MEMBER], "condition": {"expression": "false"}}, {"role": ROLE, "members": [f"{MEMBER}-2"]}]
+OTHERS = [
+    {"role": ROLE, "members": [MEMBER], "condition": {"expression": "false"}},
+    {"role": ROLE, "members": [f"{MEMBER}-2"]},
+]
 
 
 class Google(Cloud):
@@ -26,7 +29,11 @@ class Google(Cloud):
 
     def reset(self):
         self.bindings, self.etag, self.racing = copy.deepcopy(OTHERS), 0, []
-        provider = {"state": "ACTIVE", "oidc": {"issuerUri": "https://issuer.test"}, "attributeMapping": {"google.subject": "assertion.sub"}}
+        provider = {
+            "state": "ACTIVE",
+            "oidc": {"issuerUri": "https://issuer.test"},
+            "attributeMapping": {"google.subject": "assertion.sub"},
+        }
         self.resources = {POOL: {"state": "ACTIVE"}, GCP_PROVIDER: provider}
 
     def error(self, status, code):
@@ -61,8 +68,12 @@ class Google(Cloud):
 @pytest.fixture
 def google(tmp_path):
     key = certificate(tmp_path, "operator", "operator.test")[1].read_text()
-    (tmp_path / "key.json").write_text(json.dumps({"private_key": key, "client_email": "operator@example.test", "token_uri": f"{URL}/token"}))
-    google = Google({"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "key.json"), "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": f"{URL}/"})
+    (tmp_path / "key.json").write_text(
+        json.dumps({"private_key": key, "client_email": "operator@example.test", "token_uri": f"{URL}/token"})
+    )
+    google = Google(
+        {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "key.json"), "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": f"{URL}/"}
+    )
     with serving(("127.0.0.1", 5003), google.handle):
         yield google
 
@@ -81,7 +92,12 @@ def test_the_life_cycle_keeps_everyone_elses_bindings_through_a_race(google):
 @pytest.mark.parametrize("verb", ["apply", "delete"])
 def test_a_failure_at_every_call_in_turn(google, verb):
     google.variables["CLOUDSDK_AUTH_ACCESS_TOKEN"] = "operator"
-    google.survives_a_cut_at_every_call(verb, example("gcp"), lambda: google.reset() or verb == "apply" or google.trust("apply", example("gcp")), lambda: google.bindings)
+    google.survives_a_cut_at_every_call(
+        verb,
+        example("gcp"),
+        lambda: google.reset() or verb == "apply" or google.trust("apply", example("gcp")),
+        lambda: google.bindings,
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,4 +119,6 @@ def test_the_provider_is_checked_and_explained(google, change, words):
 
 def test_a_missing_permission_is_named(google):
     google.trouble = lambda _: "denied" if google.writes(google.calls[-1]) else None
-    assert "you lack the permission iam.serviceAccounts.setIamPolicy" in refusal(google.trust("apply", example("gcp"), check=False))
+    assert "you lack the permission iam.serviceAccounts.setIamPolicy" in refusal(
+        google.trust("apply", example("gcp"), check=False)
+    )

@@ -50,7 +50,11 @@ def serving(address, answer, tls=None):
         def handle_any(self):
             status, body, *headers = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             self.send_response(status)
-            for name, value in {"Content-Type": "application/json", **dict(*headers), "Content-Length": len(body)}.items():
+            for name, value in {
+                "Content-Type": "application/json",
+                **dict(*headers),
+                "Content-Length": len(body),
+            }.items():
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)

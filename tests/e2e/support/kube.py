@@ -56,14 +56,23 @@ def kubectl(*arguments, **options):
 
 def pod(name="app", command=GET_TOKEN, labels=LABEL, annotations=None, **spec):
     resources = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"memory": "64Mi"}}
-    app = {"name": "app", "image": "busybox:1", "command": ["sh", "-c", f"{command}; exec sleep 1d"], "resources": resources}
+    app = {
+        "name": "app",
+        "image": "busybox:1",
+        "command": ["sh", "-c", f"{command}; exec sleep 1d"],
+        "resources": resources,
+    }
     metadata = {"name": name, "labels": dict(labels), "annotations": annotations or {}}
     spec = {"serviceAccountName": "app", "terminationGracePeriodSeconds": 1, "containers": [app], **spec}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def restricted(body):
-    body["spec"]["securityContext"] = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
+    body["spec"]["securityContext"] = {
+        "runAsNonRoot": True,
+        "runAsUser": 1000,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
     for container in containers(body):
         container["securityContext"] = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     return body
@@ -87,7 +96,10 @@ class Namespace:
         self.path = f"/api/v1/namespaces/{self.name}"
         labels = {"pod-security.kubernetes.io/enforce": level} if level else {}
         create("/api/v1/namespaces", {"metadata": {"name": self.name, "labels": labels, "annotations": annotations}})
-        self.create("serviceaccounts", {"metadata": {"name": "app", "annotations": {"azure.workload.identity/client-id": CLIENT_ID}}})
+        self.create(
+            "serviceaccounts",
+            {"metadata": {"name": "app", "annotations": {"azure.workload.identity/client-id": CLIENT_ID}}},
+        )
         if clouds:
             clouds.call("subject", f"system:serviceaccount:{self.name}:app")
         if quota:
@@ -120,7 +132,9 @@ class Namespace:
         def state():
             return f"{words!r} from {target}:\n{self.kubectl('describe', 'pods').stdout[-3000:]}\n{self.kubectl('logs', target, '--all-containers', check=False).stdout}"
 
-        return eventually(state, lambda: words in (log := self.kubectl("logs", target, *flags, check=False).stdout) and log)
+        return eventually(
+            state, lambda: words in (log := self.kubectl("logs", target, *flags, check=False).stdout) and log
+        )
 
     def empty(self):
         self.kubectl("delete", "deployments,jobs,pods", "--all", "--wait=false")
@@ -141,7 +155,19 @@ def base_values(clouds):
 def helm_install(clouds, *flags, **values):
     """Returns when only the new pods are left, and they admit."""
     values = json.dumps(base_values(clouds) | values)
-    run("helm", "upgrade", "--install", "sidekey", ROOT / "manifests/chart", "-n", SYSTEM, "-f", "-", *flags, input=values)
+    run(
+        "helm",
+        "upgrade",
+        "--install",
+        "sidekey",
+        ROOT / "manifests/chart",
+        "-n",
+        SYSTEM,
+        "-f",
+        "-",
+        *flags,
+        input=values,
+    )
     wait_for_webhook()
 
 

@@ -60,7 +60,17 @@ def certificate(folder, name, dns_name, ca=None, days=2):
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
     if ca is None:
         ca = folder / f"{name}-ca.crt"
-        run(*request, "-subj", f"/CN={name}-ca", "-addext", "keyUsage=keyCertSign", "-keyout", ca.with_suffix(".key"), "-out", ca)
+        run(
+            *request,
+            "-subj",
+            f"/CN={name}-ca",
+            "-addext",
+            "keyUsage=keyCertSign",
+            "-keyout",
+            ca.with_suffix(".key"),
+            "-out",
+            ca,
+        )
     crt, key = folder / f"{name}.crt", folder / f"{name}.key"
     extensions = ["-addext", f"subjectAltName=DNS:{dns_name}", "-addext", "basicConstraints=CA:false"]
     signer = ["-CA", ca, "-CAkey", ca.with_suffix(".key")]

@@ -20,7 +20,14 @@ class Cloud:
         # "lost" is the worst kind of cut: the call takes effect, and its caller never learns so.
         answer = self.answer(request, body) if trouble in [None, "lost"] else None
         if trouble:
-            return self.error(*{"lost": (400, "Cut"), "refused": (400, "Cut"), "throttled": (429, "Throttling"), "denied": (403, self.denied)}[trouble])
+            return self.error(
+                *{
+                    "lost": (400, "Cut"),
+                    "refused": (400, "Cut"),
+                    "throttled": (429, "Throttling"),
+                    "denied": (403, self.denied),
+                }[trouble]
+            )
         return answer
 
     def trust(self, verb, document, *flags, **options):
@@ -35,7 +42,9 @@ class Cloud:
         expected, count = state(), len(self.calls)
         for number in range(1, count + 1):
             prepare()
-            self.trouble = lambda it, number=number: ["refused", "lost"][self.writes(self.calls[-1])] if it == number else None
+            self.trouble = lambda it, number=number: (
+                ["refused", "lost"][self.writes(self.calls[-1])] if it == number else None
+            )
             assert self.trust(verb, document, check=False).returncode == 1, self.calls[-1]
             self.trouble = lambda _: None
             self.trust(verb, document)

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use sidekey_injector::keys;
 
 use super::accounts::{Accounts, Annotations};
-use super::{Goal, Plan};
+use super::{Goal, Plan, fingerprint};
 pub use iam::Iam;
 
-/// Its value is the trust file's name.
+/// Its value names the trust file and the issuer, so one file applied to two clusters cannot undo itself.
 const OWNER_TAG: &str = "sidekey.dev/trust";
 /// A role has one of these for each policy that we attached to it, so that others' attachments can be told apart.
 const ATTACHED_TAG: &str = "sidekey.dev/attached-";
@@ -49,7 +49,7 @@ pub async fn plan<'a>(
     let host = accounts.issuer.trim_start_matches("https://");
     let provider_arn = iam.arn(&format!("oidc-provider/{host}"));
     let mut wanted = Wanted {
-        owner: accounts.file.name.clone(),
+        owner: format!("{}:{}", accounts.file.name, fingerprint(&[&accounts.issuer], 8)),
         issuer: accounts.issuer.clone(),
         provider_arn,
         ..Wanted::default()
@@ -67,7 +67,8 @@ pub async fn plan<'a>(
             "Action": "sts:AssumeRoleWithWebIdentity",
             "Condition": { "StringEquals": { format!("{host}:sub"): resolved.account.subject(), format!("{host}:aud"): audience } },
         }));
-        role.longest_session = role.longest_session.max(aws.session_duration.unwrap_or_default()).max(USUAL_SESSION);
+        role.longest_session =
+            role.longest_session.max(resolved.aws_session_seconds.unwrap_or_default()).max(USUAL_SESSION);
         role.attached.extend(
             aws.policies.iter().map(|it| iam.arn(&format!("policy{PATH}{}", it.name))).chain(aws.attach.clone()),
         );

@@ -24,7 +24,9 @@ pub struct Changes {
 
 pub fn between(state: &State, wanted: &Wanted) -> Result<Changes> {
     let taken = |kind: &str, name: &str| {
-        format!("the AWS {kind} {name} exists, and this trust file did not make it; choose another name")
+        format!(
+            "the AWS {kind} {name} exists, and this trust file did not make it for this issuer; choose another name"
+        )
     };
     let mut changes = Changes::default();
     if !wanted.roles.is_empty() {
@@ -41,11 +43,10 @@ pub fn between(state: &State, wanted: &Wanted) -> Result<Changes> {
 
     let mut staying = Vec::new();
     for (name, role) in state.roles.iter().filter(|(name, _)| !wanted.roles.contains_key(*name)) {
-        match role.instance_profiles.first() {
-            Some(profile) => {
-                changes
-                    .notes
-                    .push(format!("the AWS role {name} is left, since the instance profile {profile} uses it"));
+        let profile = role.instance_profiles.first().map(|name| format!("the instance profile {name} uses it"));
+        match profile.or(role.inline_policies.first().map(|name| format!("someone gave it the inline policy {name}"))) {
+            Some(why) => {
+                changes.notes.push(format!("the AWS role {name} is left, and still trusts the cluster, since {why}"));
                 staying.push(name);
             }
             None => changes.remove_role(name, role),
@@ -231,13 +232,6 @@ impl Changes {
 
     fn remove_role(&mut self, name: &str, role: &Role) {
         role.attached.iter().for_each(|arn| self.detach(name, arn));
-        for policy in &role.inline_policies {
-            self.add(
-                format!("- AWS role {name}: inline policy {policy}"),
-                "DeleteRolePolicy",
-                &[("RoleName", name), ("PolicyName", policy)],
-            );
-        }
         self.add(format!("- AWS role {name}"), "DeleteRole", &[("RoleName", name)]);
     }
 }

@@ -64,7 +64,7 @@ pub async fn plan<'a>(
             let credential = json!({ "issuer": accounts.issuer, "subject": resolved.account.subject(), "audiences": [resolved.audiences.get("azure")] });
             credentials.extend((goal == Goal::Present).then_some(credential));
         }
-        let shared = plan_credentials(arm, id, &accounts.file.name, credentials, plan).await?;
+        let shared = plan_credentials(arm, id, accounts, credentials, plan).await?;
         let assignments: Vec<_> = users.iter().flat_map(|(.., azure)| &azure.role_assignments).collect();
         plan_assignments(arm, (id, text(&identity["principalId"])), &assignments, goal, shared, plan).await?;
     }
@@ -75,13 +75,17 @@ pub async fn plan<'a>(
 async fn plan_credentials<'a>(
     arm: &'a Arm,
     id: &str,
-    owner: &str,
+    accounts: &Accounts<'_>,
     wanted: Vec<Value>,
     plan: &mut Plan<'a>,
 ) -> Result<bool> {
     let (collection, identity) = (format!("{id}/federatedIdentityCredentials"), last_segment(id));
     let live = arm.list(CREDENTIALS, &collection, None).await?;
-    let is_ours = |credential: &Value| credential["name"] == credential_name(owner, &credential["properties"]);
+    // The same file may have been applied to another cluster, whose credentials are not ours to remove.
+    let owner = &accounts.file.name;
+    let is_ours = |it: &Value| {
+        it["name"] == credential_name(owner, &it["properties"]) && it["properties"]["issuer"] == accounts.issuer
+    };
     let same = |one: &Value, other: &Value| ["issuer", "subject"].iter().all(|field| one[field] == other[field]);
 
     // Removals come first, to make room.

@@ -11,7 +11,10 @@ VALUES = {
     "memory": [20 * MI, 24 * MI, 32 * MI, 48 * MI, 64 * MI, 10**11, 107374182400, 128 * MI],
     "ephemeral-storage": [10 * MI, 100 * MI, 1024 * MI],
 }
-SLACK = {"cpu": [0, 1, 7, 20, 60, 99, 100, 400], "memory": [0, 4 * MI, 15 * MI, 16 * MI, 20 * MI, 31 * MI, 32 * MI, 99 * MI]}
+SLACK = {
+    "cpu": [0, 1, 7, 20, 60, 99, 100, 400],
+    "memory": [0, 4 * MI, 15 * MI, 16 * MI, 20 * MI, 31 * MI, 32 * MI, 99 * MI],
+}
 SLACK["ephemeral-storage"] = SLACK["memory"]
 RATIOS = ["1", "1.1", "1.15", "1.5", "2", "2.2", "3", "3.333", "4", "10"]
 ASKED = {
@@ -50,7 +53,9 @@ def draw_pod(random):
     style = random.choices(["guaranteed", "both", "mixed", "empty", "zero"], [3, 5, 3, 2, 0.3])[0]
     body = pod(labels={}, initContainers=[])
     app = body["spec"]["containers"].pop()
-    for index, role in enumerate(["app", *random.choices(["app", "init", "sidecar"], k=random.choice([0, 0, 1, 2, 3]))]):
+    for index, role in enumerate(
+        ["app", *random.choices(["app", "init", "sidecar"], k=random.choice([0, 0, 1, 2, 3]))]
+    ):
         container = {**app, "name": f"{role}-{index}" if index else "app", "resources": draw_resources(random, style)}
         container |= {"init": {"command": ["true"]}, "sidecar": {"restartPolicy": "Always"}}.get(role, {})
         body["spec"]["containers" if role == "app" else "initContainers"].append(container)
@@ -106,7 +111,10 @@ def draw_limit_range(random, typical):
 def whole(body, resource):
     members = [(it, amounts(it, resource)) for it in containers(body)]
     budget = body["spec"].get("resources", {})
-    return [parse(budget.get(side, {}).get(resource)) or total(body, members, index) for index, side in enumerate(["requests", "limits"])]
+    return [
+        parse(budget.get(side, {}).get(resource)) or total(body, members, index)
+        for index, side in enumerate(["requests", "limits"])
+    ]
 
 
 def draw_quota(random, typical, copies):
@@ -115,13 +123,26 @@ def draw_quota(random, typical, copies):
         for side, charged in zip(["requests", "limits"], whole(typical, resource), strict=True):
             if random.random() < (0.7 if charged else 0.15):
                 key = resource if side == "requests" and random.random() < 0.2 else f"{side}.{resource}"
-                hard[key] = text((charged or 0) * copies + random.choice(SLACK[resource] + [VALUES[resource][-1] * 20] * 8))
-    scope = random.choice([None] * 6 + ["BestEffort", "NotBestEffort", "NotBestEffort", "Terminating", "NotTerminating", "PriorityClass"])
+                hard[key] = text(
+                    (charged or 0) * copies + random.choice(SLACK[resource] + [VALUES[resource][-1] * 20] * 8)
+                )
+    scope = random.choice(
+        [None] * 6 + ["BestEffort", "NotBestEffort", "NotBestEffort", "Terminating", "NotTerminating", "PriorityClass"]
+    )
     if scope is None:
         return {"hard": hard or {"pods": "9"}}
-    hard = {key: value for key, value in hard.items() if "ephemeral" not in key and scope != "BestEffort"} | {"pods": "9"}
+    hard = {key: value for key, value in hard.items() if "ephemeral" not in key and scope != "BestEffort"} | {
+        "pods": "9"
+    }
     if scope == "PriorityClass":
-        return {"hard": hard, "scopeSelector": {"matchExpressions": [{"scopeName": scope, "operator": random.choice(["In", "NotIn"]), "values": ["high"]}]}}
+        return {
+            "hard": hard,
+            "scopeSelector": {
+                "matchExpressions": [
+                    {"scopeName": scope, "operator": random.choice(["In", "NotIn"]), "values": ["high"]}
+                ]
+            },
+        }
     return {"hard": hard, "scopes": [scope]}
 
 
@@ -144,7 +165,11 @@ def draw_case(random, plan):
     if random.random() < 0.25:
         annotations["sidekey.dev/native-sidecar"] = "false"
     body["metadata"]["annotations"] = annotations
-    for field, value, chance in [("activeDeadlineSeconds", 600, 0.2), ("priorityClassName", "high", 0.2), ("hostNetwork", True, 0.01)]:
+    for field, value, chance in [
+        ("activeDeadlineSeconds", 600, 0.2),
+        ("priorityClassName", "high", 0.2),
+        ("hostNetwork", True, 0.01),
+    ]:
         if random.random() < chance:
             body["spec"][field] = value
     return restricted(body) if plan["level"] == "restricted" else body

@@ -14,7 +14,9 @@ MI = (1 << 20) * 1000
 RESOURCES = ["cpu", "memory", "ephemeral-storage"]
 SIDES = ["requests", "limits"]
 CLASSES = ["BestEffort", "Burstable", "Guaranteed"]
-UNITS = {unit: Fraction(1000) ** (power - 3) for power, unit in enumerate(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])}
+UNITS = {
+    unit: Fraction(1000) ** (power - 3) for power, unit in enumerate(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])
+}
 UNITS |= {f"{unit}i": 1024 ** (power + 1) for power, unit in enumerate("KMGTPE")}
 
 
@@ -89,19 +91,28 @@ class Model:
         members = self.members(resource, ours[0], ours[-1])
         budget = amounts(self.plain["spec"], resource)
         sums = [total(self.plain, members, side) for side in [0, 1]]
-        charged = [max(budget[0], sums[0] or 0) if budget[0] is not None else sums[0], sums[1] if budget[1] is None else budget[1]]
+        charged = [
+            max(budget[0], sums[0] or 0) if budget[0] is not None else sums[0],
+            sums[1] if budget[1] is None else budget[1],
+        ]
         compute = resource != "ephemeral-storage"
         for request, limit in ours:
             if limit is not None and (request > limit or limit > (math.inf if budget[1] is None else budget[1])):
                 return False
-            if compute and not self.budgeted and {"Guaranteed": not limit or request != limit, "BestEffort": request or limit}.get(qos):
+            if (
+                compute
+                and not self.budgeted
+                and {"Guaranteed": not limit or request != limit, "BestEffort": request or limit}.get(qos)
+            ):
                 return False
         for side, room in self.rooms(resource, qos):
             lacking = compute and not self.budgeted and any(pair[side] is None for _, pair in members)
             if lacking or (charged[side] or 0) > room:
                 return False
         return (budget[1] is None or (charged[0] or 0) <= budget[1]) and all(
-            within(entry, resource, *pair) for entry in self.entries for pair in (ours if entry["type"] == "Container" else [charged])
+            within(entry, resource, *pair)
+            for entry in self.entries
+            for pair in (ours if entry["type"] == "Container" else [charged])
         )
 
     def notable(self, resource, qos, explicit):
@@ -118,7 +129,10 @@ class Model:
         values = self.notable(resource, qos, explicit)
         floor = 16 * MI if resource == "memory" else int(any(side == 1 for side, _ in self.rooms(resource, qos)))
         limits = [it for it in values if it is None or it >= floor or qos == "BestEffort" or it == inherited]
-        chosen = [[explicit[key]] if (key := f"{container}-{resource}-{side}") in explicit else free for side, free in [("request", values), ("limit", limits)]]
+        chosen = [
+            [explicit[key]] if (key := f"{container}-{resource}-{side}") in explicit else free
+            for side, free in [("request", values), ("limit", limits)]
+        ]
         leaves_to_default = f"{container}-{resource}-limit" in explicit
         for pair in itertools.product(*chosen):
             limit = self.filled(resource, pair)[1]
@@ -129,7 +143,10 @@ class Model:
         """Values that respect the explicit ones and would be admitted in a class no lower, if there are any."""
         qos = self.plain["status"]["qosClass"]
         for outcome in ["BestEffort", "Burstable"] if qos == "BestEffort" else [qos]:
-            found = {resource: self.witness_for(resource, outcome, {k: v for k, v in explicit.items() if resource in k}) for resource in RESOURCES}
+            found = {
+                resource: self.witness_for(resource, outcome, {k: v for k, v in explicit.items() if resource in k})
+                for resource in RESOURCES
+            }
             if all(found.values()):
                 return found
         return None
