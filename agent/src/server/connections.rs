@@ -101,7 +101,8 @@ impl<H: Handler> Port<H> {
             Ok::<_, Infallible>(reply)
         });
         let mut builder = http1::Builder::new();
-        builder.max_buf_size(LONGEST_HEAD).title_case_headers(true);
+        // One small copy and a plain send cost less than a vectored write.
+        builder.max_buf_size(LONGEST_HEAD).title_case_headers(true).writev(false);
         let mut http = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             biased;

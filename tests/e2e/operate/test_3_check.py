@@ -94,6 +94,13 @@ def test_a_quota_on_the_number_of_pods_is_a_failure(team):
     assert "exceeded quota: none" in said(check("-n", team.name), "fail")
 
 
+def test_it_knows_all_three_clouds(team, tmp_path):
+    team.kubectl("apply", "-f", EXAMPLES / "three-clouds.yaml")
+    passed = said(check(*developer(team, tmp_path), "pod/three-clouds", "--probe"), "pass")
+    for cloud in ["azure", "aws", "gcp"]:
+        assert f"{cloud} must trust issuer" in passed and f"{cloud} gave a credential" in passed
+
+
 def test_a_probe_explains_a_refusal_and_is_removed_on_ctrl_c(team, tmp_path):
     flags = developer(team, tmp_path)
     team.kubectl(
