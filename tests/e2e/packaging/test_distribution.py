@@ -34,8 +34,8 @@ def test_the_proxy_image_is_small_and_has_no_shell():
 
 
 def test_cargo_install_from_git_runs_the_demo(tmp_path):
-    # Unoptimised, and in one folder with the next test, which then finds most dependencies built.
-    variables = os.environ | {"CARGO_TARGET_DIR": str(BUILT / "installed")}
+    # Unoptimised and in the usual build folder, where many dependencies are built already.
+    variables = os.environ | {"CARGO_TARGET_DIR": str(BUILT)}
     packages = ["sidekey", "sidekey-agent", "sidekey-init"]
     run(
         "cargo",
@@ -61,7 +61,7 @@ def test_every_package_builds_from_its_own_files():
         "--locked",
         "--allow-dirty",
         "--target-dir",
-        BUILT / "installed",
+        BUILT,
         cwd=ROOT,
         timeout=1200,
     )
