@@ -16,7 +16,10 @@ fn a_supplied_certificate_must_be_in_date() {
         for (name, pem) in ["ca", "crt", "key"].into_iter().zip(pems) {
             std::fs::write(folder.path().join(name), format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
         }
-        let output = sidekey(&["install", "--dry-run", "-ojson", "--tls-cert=crt", "--tls-key=key", "--tls-ca-cert=ca"], folder.path());
+        let output = sidekey(
+            &["install", "--dry-run", "-ojson", "--tls-cert=crt", "--tls-key=key", "--tls-ca-cert=ca"],
+            folder.path(),
+        );
         let said = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success() == accepted && said.contains(words), "{said}");
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).is_ok(), accepted);

@@ -142,6 +142,8 @@ fn best_effort_stays_so_only_for_a_quota_scoped_on_it() {
     scoped("BestEffort").annotated(json!({"proxy-cpu-request": "0"})).sized("0/-");
     scoped("NotBestEffort").sized("");
     scoped("NotTerminating").sized("5m/100m 8Mi/32Mi");
+    let zeros = app("0/0 0/0").quota(json!({"hard": {"limits.memory": "4Mi"}}), json!({}));
+    zeros.sized("5m/100m 8Mi/32Mi").warned("has 4Mi of limits.memory left");
     let demanding = case().quota(json!({"scopes": ["NotBestEffort"], "hard": {"limits.cpu": 9}}), json!({}));
     demanding.annotated(json!({"proxy-cpu-request": "10m"})).refused(&[
         "proxy-cpu-request",

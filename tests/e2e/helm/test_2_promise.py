@@ -113,7 +113,7 @@ def judge_or_report(*case):
 def check_admitted(model, injected, explicit, context):
     before, after = model.plain["status"]["qosClass"], injected["status"]["qosClass"]
     assert CLASSES.index(after) >= CLASSES.index(before), context
-    if before == "BestEffort" and any(model.counts(it, before) != model.counts(it, "Burstable") for it in model.quotas):
+    if before == "BestEffort" and model.scoped_on_class():
         assert after == before or any(value for key, value in explicit.items() if "storage" not in key), context
     ours = {it["name"]: it for it in containers(injected) if it["name"].startswith("sidekey-")}
     assert list(ours) == ["sidekey-init"] * model.has_init + ["sidekey-agent"], context

@@ -68,6 +68,9 @@ class Model:
             return (spec.get("priorityClassName") in expression["values"]) == (expression["operator"] == "In")
         return all(holds[it.removeprefix("Not")] != it.startswith("Not") for it in quota["spec"].get("scopes", []))
 
+    def scoped_on_class(self):
+        return any(self.counts(it, "BestEffort") != self.counts(it, "Burstable") for it in self.quotas)
+
     def rooms(self, resource, qos):
         for quota in (it for it in self.quotas if self.counts(it, qos)):
             for side, key in [(0, resource), (0, f"requests.{resource}"), (1, f"limits.{resource}")]:
@@ -142,7 +145,9 @@ class Model:
     def witness(self, explicit):
         """Values that respect the explicit ones and would be admitted in a class no lower, if there are any."""
         qos = self.plain["status"]["qosClass"]
-        for outcome in ["BestEffort", "Burstable"] if qos == "BestEffort" else [qos]:
+        # Only a quota scoped on the class keeps our containers from declaring values.
+        outcomes = ["BestEffort"] * self.scoped_on_class() + ["Burstable"] if qos == "BestEffort" else [qos]
+        for outcome in outcomes:
             found = {
                 resource: self.witness_for(resource, outcome, {k: v for k, v in explicit.items() if resource in k})
                 for resource in RESOURCES
