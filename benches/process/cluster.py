@@ -15,7 +15,7 @@ from support.clouds import TOKEN_PATH
 from support.shell import eventually, run
 
 Json = dict[str, Any]
-STARTS, ACCOUNTS, BURST = 9, 10_000, 500
+STARTS, ACCOUNTS, BURST = 5, 10_000, 500
 SIZES = {"requests": {"cpu": "5m", "memory": "8Mi"}, "limits": {"cpu": "100m", "memory": "32Mi"}}
 ASK = f"echo asking; wget -qO/dev/null --header Metadata:true 'http://169.254.169.254{TOKEN_PATH}' && echo done"
 

@@ -13,8 +13,7 @@ use tokio::time::timeout;
 
 use crate::Facts;
 
-/// Policy is worth less of an admission's ten seconds than the identity is.
-const POLICY_PATIENCE: Duration = Duration::from_secs(3);
+/// Most of an admission's ten seconds. Giving up on policy sooner would have a slow API server refuse pods.
 const PATIENCE: Duration = Duration::from_secs(8);
 
 #[derive(Debug, thiserror::Error)]
@@ -69,11 +68,7 @@ impl Cluster {
 
     /// `None` if there is no such object.
     pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
-        self.get_within(PATIENCE, path).await
-    }
-
-    async fn get_within(&self, patience: Duration, path: &str) -> Result<Option<Value>, ApiError> {
-        match timeout(patience, self.call(Method::GET, path, None)).await.map_err(|it| ApiError::unanswered(&it))? {
+        match timeout(PATIENCE, self.call(Method::GET, path, None)).await.map_err(|it| ApiError::unanswered(&it))? {
             Err(ApiError { status: 404, .. }) => Ok(None),
             result => result.map(Some),
         }
@@ -102,15 +97,15 @@ impl Cluster {
         self.get(&format!("{}/{}", core_path(namespace, "serviceaccounts"), segment(name))).await
     }
 
+    pub async fn namespace(&self, name: &str) -> Result<Option<Value>, ApiError> {
+        self.get(&format!("/api/v1/namespaces/{}", segment(name))).await
+    }
+
     /// The namespace and its policy. What cannot be read becomes a gap, and so a warning.
     pub async fn policy(&self, namespace: &str) -> Facts {
-        let paths = [
-            format!("/api/v1/namespaces/{}", segment(namespace)),
-            core_path(namespace, "limitranges"),
-            core_path(namespace, "resourcequotas"),
-        ];
-        let read = |index: usize| self.get_within(POLICY_PATIENCE, &paths[index]);
-        let (own, limit_ranges, quotas) = tokio::join!(read(0), read(1), read(2));
+        let list = async |plural| self.get(&core_path(namespace, plural)).await;
+        let (own, limit_ranges, quotas) =
+            tokio::join!(self.namespace(namespace), list("limitranges"), list("resourcequotas"));
         let mut gaps = Vec::new();
         let mut or_gap = |what: &str, result: Result<Option<Value>, ApiError>| {
             result.unwrap_or_else(|cause| {

@@ -46,10 +46,7 @@ impl<'a> Accounts<'a> {
             let (mut live, mut namespace) = (None, Value::Null);
             if let Some(cluster) = &cluster {
                 live = cluster.service_account(&account.namespace, &account.name).await?;
-                namespace = cluster
-                    .get(&format!("/api/v1/namespaces/{}", segment(&account.namespace)))
-                    .await?
-                    .unwrap_or_default();
+                namespace = cluster.namespace(&account.namespace).await?.unwrap_or_default();
             }
             let pod = injected_pod(account, live.as_ref(), namespace, &settings).with_context(|| account.subject())?;
             let audiences = federation::CLOUDS

@@ -13,7 +13,7 @@ use super::review::Question;
 use super::{Reply, Webhook, reply, text};
 use crate::cluster::ApiError;
 use crate::pod::{self, Wants};
-use crate::sidecar::AZURE_PROXY;
+use crate::sidecar::{AGENT, AZURE_PROXY};
 use crate::{Facts, inject};
 
 /// The API server's own limit on an object is 3 MiB.
@@ -71,6 +71,7 @@ impl Webhook {
                 );
             }
         };
+        facts.gaps.iter().for_each(|gap| warn!(namespace, pod = name, "{gap}"));
         match inject(pod, &facts, &self.settings) {
             Ok(injection) => {
                 injection.sizing.iter().for_each(|report| self.metrics.record_moves(report));
@@ -89,8 +90,19 @@ impl Webhook {
         if !wants.anything() {
             return Ok(Facts::default());
         }
-        let sized = wants.sidecar || pod::container(pod, AZURE_PROXY).is_some();
-        let policy = async { if sized { self.cluster.policy(namespace).await } else { Facts::default() } };
+        let policy = async {
+            if pod::container(pod, AGENT).is_some() {
+                // A reinvocation sizes nothing.
+                Facts {
+                    namespace: self.cluster.namespace(namespace).await.ok().flatten().unwrap_or_default(),
+                    ..Facts::default()
+                }
+            } else if wants.sidecar || pod::container(pod, AZURE_PROXY).is_some() {
+                self.cluster.policy(namespace).await
+            } else {
+                Facts::default()
+            }
+        };
         let (account, facts) = tokio::join!(self.cluster.service_account(namespace, pod::service_account(pod)), policy);
         Ok(Facts {
             service_account: account?.unwrap_or_default(),

@@ -18,7 +18,7 @@ from support.promise.generate import draw_case, draw_namespace
 from support.promise.model import CLASSES, MI, RESOURCES, Model, amounts, parse
 from support.shell import sidekey
 
-PODS = int(os.environ.get("PROMISE_PODS", 1000))
+PODS = int(os.environ.get("PROMISE_PODS", 1300))
 SEED = int(os.environ.get("PROMISE_SEED", 1))
 TRIES_PER_NAMESPACE = 30
 
@@ -150,7 +150,7 @@ def outcomes(clouds, installed_by_helm):
 
     results, seeds = [], (f"{SEED}/{number}" for number in itertools.count())
     with ThreadPoolExecutor(4) as pool:
-        while sum(outcome.startswith("admitted") for _, outcome, _ in results) < PODS:
+        while len(results) < PODS:
             built = list(pool.map(lambda seed: build(clouds, seed), itertools.islice(seeds, 20)))
             results += itertools.chain.from_iterable(pool.map(try_pods, built))
     return results
