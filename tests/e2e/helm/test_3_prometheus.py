@@ -7,7 +7,7 @@ import requests
 
 from support.clouds import TOKEN_PATH
 from support.kube import pod, webhook_pods
-from support.shell import ROOT, background, eventually, run
+from support.shell import ROOT, TOOLS, background, eventually, run
 
 MONITORING = ROOT / "manifests/monitoring"
 
@@ -57,7 +57,7 @@ def test_the_metrics_are_clean_and_every_dashboard_query_has_data(team, tmp_path
         f"--storage.tsdb.path={tmp_path}",
         "--web.listen-address=127.0.0.1:9090",
     ]
-    with background("prometheus", *flags, "--log.level=error"):
+    with background(TOOLS / "prometheus/bin/prometheus", *flags, "--log.level=error"):
         eventually("the agent's scrape", lambda: query(f'up{{job="agents",namespace="{team.name}",pod="app"}} == 1'))
         eventually("both webhooks' scrapes", lambda: len(query('up{job="webhook"} == 1')) == 2)
         for panel in json.loads((MONITORING / "dashboard.json").read_text())["panels"]:
