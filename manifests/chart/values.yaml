@@ -45,7 +45,7 @@ imagePullSecrets: []
 replicas: 2
 resources:
   requests: {cpu: 20m, memory: 32Mi}
-  limits: {cpu: 500m, memory: 128Mi}
+  limits: {cpu: "1", memory: 128Mi}
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

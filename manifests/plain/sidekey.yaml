@@ -166,7 +166,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              cpu: 500m
+              cpu: "1"
               memory: 128Mi
             requests:
               cpu: 20m

@@ -31,7 +31,7 @@ impl Webhook {
             return text(StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate");
         }
         let started = Instant::now();
-        let (outcome, reply) = match self.admit(request.into_body()).await {
+        let (outcome, reply) = match self.admit(request.into_body(), started).await {
             Ok((outcome, answer)) => (outcome, reply(StatusCode::OK, "application/json", answer.to_string())),
             Err((status, why)) => ("invalid", text(status, why)),
         };
@@ -39,7 +39,7 @@ impl Webhook {
         reply
     }
 
-    async fn admit(&self, body: Incoming) -> Result<(&'static str, Value), (StatusCode, String)> {
+    async fn admit(&self, body: Incoming, arrived: Instant) -> Result<(&'static str, Value), (StatusCode, String)> {
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body must be whole, and at most {LARGEST_BODY} bytes"));
         let length = body.size_hint().upper().unwrap_or(LARGEST_BODY);
@@ -52,16 +52,16 @@ impl Webhook {
         let body = body.map_err(|_| too_large())?.to_bytes();
         let _turn = self.turns.acquire().await;
         let question = Question::parse(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-        Ok(Box::pin(self.decide(&question)).await)
+        Ok(Box::pin(self.decide(&question, arrived)).await)
     }
 
-    async fn decide(&self, question: &Question) -> (&'static str, Value) {
+    async fn decide(&self, question: &Question, arrived: Instant) -> (&'static str, Value) {
         if !question.creates_pod() {
             return ("unchanged", question.allow(None));
         }
         let (pod, namespace) = (&question.object, question.namespace.as_str());
         let name = pod["metadata"]["name"].as_str().or(pod["metadata"]["generateName"].as_str());
-        let facts = match self.facts(pod, namespace).await {
+        let facts = match self.facts(pod, namespace, arrived).await {
             Ok(facts) => facts,
             Err(cause) => {
                 warn!(namespace, pod = name, "cannot read the service account: {cause}");
@@ -85,20 +85,25 @@ impl Webhook {
     }
 
     /// Reads only what this pod needs, all at once.
-    async fn facts(&self, pod: &Value, namespace: &str) -> Result<Facts, ApiError> {
+    async fn facts(&self, pod: &Value, namespace: &str, arrived: Instant) -> Result<Facts, ApiError> {
         let wants = Wants::of(pod, &self.settings).unwrap_or_default();
         if !wants.anything() {
             return Ok(Facts::default());
         }
         let policy = async {
-            if pod::container(pod, AGENT).is_some() {
+            if let Some(facts) = self.shared_reads.since(namespace, arrived) {
+                facts
+            } else if pod::container(pod, AGENT).is_some() {
                 // A reinvocation sizes nothing.
                 Facts {
                     namespace: self.cluster.namespace(namespace).await.ok().flatten().unwrap_or_default(),
                     ..Facts::default()
                 }
             } else if wants.sidecar || pod::container(pod, AZURE_PROXY).is_some() {
-                self.cluster.policy(namespace).await
+                let began = Instant::now();
+                let facts = self.cluster.policy(namespace).await;
+                self.shared_reads.offer(namespace, began, &facts);
+                facts
             } else {
                 Facts::default()
             }

@@ -22,8 +22,9 @@ use super::{Webhook, certificates};
 const MOST_CONNECTIONS: usize = 128;
 /// Beyond this many, each connection is closed after its answer, which a client cannot race with.
 const MOST_KEPT_ALIVE: usize = 64;
-/// When the port has been full for this long, connections that have been idle this long are closed.
-const CROWDED: Duration = Duration::from_secs(1);
+/// When the port has been full for this long, connections that have been idle this long are closed. An API server in
+/// the middle of a burst can take a second or two over a handshake, and must not be taken for idle.
+const CROWDED: Duration = Duration::from_secs(5);
 
 struct Port {
     tls: TlsAcceptor,

@@ -6,6 +6,7 @@ pub mod certificates;
 mod listener;
 mod metrics;
 pub mod review;
+mod shared_reads;
 
 use std::error::Error;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -47,6 +48,7 @@ struct Webhook {
     /// Unset until the API server has answered once; then its minor version, if that could be read.
     kubernetes_minor: RwLock<Option<Option<u32>>>,
     draining: AtomicBool,
+    shared_reads: shared_reads::SharedReads,
     turns: Semaphore,
     large_bodies: Semaphore,
 }
@@ -88,6 +90,7 @@ pub async fn run(config: Config, cluster: Cluster) -> Result<(), Box<dyn Error +
         metrics: Metrics::new()?,
         kubernetes_minor: RwLock::default(),
         draining: false.into(),
+        shared_reads: Default::default(),
         turns: Semaphore::new(admission::TURNS),
         large_bodies: Semaphore::new(admission::LARGE_BODIES),
     });

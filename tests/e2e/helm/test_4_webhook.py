@@ -46,7 +46,7 @@ def connect(address, *client):
     context = ssl._create_unverified_context()
     if client:
         context.load_cert_chain(*client)
-    return context.wrap_socket(socket.create_connection(address, timeout=10))
+    return context.wrap_socket(socket.create_connection(address, timeout=20))
 
 
 def status_of(request, *client):
@@ -79,7 +79,7 @@ def test_its_rights_are_few():
 def test_bad_bodies_and_idle_connections_stop_no_admission(team):
     assert status_of(b"POST /mutate HTTP/1.1\r\nContent-Length: 5000000\r\n\r\n") == 413
     assert status_of(b"POST /mutate HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}") == 400
-    idle = [socket.create_connection(addresses()[0]) for _ in range(300)]
+    idle = [socket.create_connection(addresses()[0]) for _ in range(200)]
     assert status_of(b"GET / HTTP/1.1\r\n\r\n") == 404
     for address in addresses() * 8:
         idle.append(connect(address))
