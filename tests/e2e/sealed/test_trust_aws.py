@@ -124,7 +124,7 @@ def test_create_change_the_attached_policy_seven_times_and_delete(aws):
         {
             "name": "second",
             "namespace": "team",
-            "aws": {"role": "team-app", "audience": "other", "sessionDuration": 7200},
+            "aws": {"role": "team-app", "sessionDuration": 7200},
         }
     )
     aws.trust("apply", changed)
