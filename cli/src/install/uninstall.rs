@@ -32,9 +32,11 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<()> {
     let deadline = Deadline::after(arguments.timeout);
     let remove = async |path: &str| {
         objects::delete(&cluster, path).await?;
-        let obstacle = async || {
-            Ok(cluster.get(path).await?.map(|it| format!("it has the finalizers {}", it["metadata"]["finalizers"])))
+        let why = |object: serde_json::Value| match object["metadata"].get("finalizers") {
+            Some(finalizers) => format!("it has the finalizers {finalizers}"),
+            None => "Kubernetes is still emptying it".to_owned(),
         };
+        let obstacle = async || Ok(cluster.get(path).await?.map(why));
         deadline.wait(&format!("{} to go", objects::title(path)), obstacle).await
     };
     // The registration goes first, so that no pod waits on a webhook that is leaving; then the pods, which would
