@@ -11,7 +11,7 @@ CHART = ROOT / "manifests/chart"
 SELECTOR = {"matchLabels": {"a": "b"}, "matchExpressions": [{"key": "c", "operator": "In", "values": ["d"]}]}
 EVERYTHING = {
     "tenantId": "t", "cloud": "AzureChinaCloud", "azureLabel": False, "proxyImage": "p:1", "proxyImagePullSecrets": ["s"],
-    "scrapeAnnotations": True, "defaults": {"proxy-cpu-limit": None, "admin-port": 9000, "prefetch": 'api://"x": #y'},
+    "scrapeAnnotations": True, "defaults": {"proxy-cpu-limit": None, "admin-port": 9000, "no-proxy": 'api://"x": #y'},
     "tolerationRules": [{"selector": SELECTOR, "tolerations": [{"operator": "Exists"}]}, {"selector": {"matchExpressions": SELECTOR["matchExpressions"]}}],
     "image": "i:1", "imagePullSecrets": ["one", "2"], "replicas": 3, "resources": {"limits": {"cpu": None, "memory": "1Gi"}},
     "nodeSelector": {"pool": "true"}, "tolerations": [{"key": "k", "operator": "Exists"}], "topologySpreadConstraints": [],
