@@ -2,13 +2,12 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use sidekey_injector::cluster::{ApiError, Cluster, segment};
+use sidekey_injector::cluster::{ApiError, Cluster, REGISTRATIONS, segment};
 use sidekey_injector::{Settings, keys, pod};
 
 use crate::manifest;
 
 pub const NAME: &str = "sidekey";
-pub const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// On the webhook's pod template, from where the downward API hands it over as a file.
 pub const SETTINGS_ANNOTATION: &str = "sidekey.dev/settings";
 

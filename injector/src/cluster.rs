@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use crate::Facts;
 
+pub const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// Most of an admission's ten seconds. Giving up on policy sooner would have a slow API server refuse pods.
 const PATIENCE: Duration = Duration::from_secs(8);
 
@@ -37,9 +38,13 @@ pub fn segment(name: &str) -> String {
     utf8_percent_encode(name, UNSAFE).to_string()
 }
 
+pub fn namespace_path(name: &str) -> String {
+    format!("/api/v1/namespaces/{}", segment(name))
+}
+
 /// The path of a core kind's objects in a namespace.
 pub fn core_path(namespace: &str, plural: &str) -> String {
-    format!("/api/v1/namespaces/{}/{plural}", segment(namespace))
+    format!("{}/{plural}", namespace_path(namespace))
 }
 
 #[derive(Clone)]
@@ -98,7 +103,7 @@ impl Cluster {
     }
 
     pub async fn namespace(&self, name: &str) -> Result<Option<Value>, ApiError> {
-        self.get(&format!("/api/v1/namespaces/{}", segment(name))).await
+        self.get(&namespace_path(name)).await
     }
 
     /// The namespace and its policy. What cannot be read becomes a gap, and so a warning.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
-use sidekey_injector::cluster::{Cluster, segment};
+use sidekey_injector::cluster::{Cluster, namespace_path};
 
 use crate::connection::Connection;
 use crate::manifest::{self, Format};
@@ -158,11 +158,13 @@ async fn converge(cluster: &Cluster, record: &mut Record, plan: Plan, deadline: 
     let (mut kept, obsolete): (Vec<_>, Vec<_>) = record.objects.iter().cloned().partition(wanted);
     kept.extend(changes.iter().map(|(path, _)| path.clone()).filter(|path| !record.objects.contains(path)));
 
-    let namespace_path = format!("/api/v1/namespaces/{}", segment(&record.namespace));
-    if cluster.get(&namespace_path).await?.is_none() {
+    if cluster.namespace(&record.namespace).await?.is_none() {
         let mut namespace = namespace_object(&record.namespace);
         namespace["metadata"]["annotations"] = json!({ record::MADE_NAMESPACE: "true" });
-        cluster.apply(&namespace_path, MANAGER, &namespace).await.context("cannot create the namespace")?;
+        cluster
+            .apply(&namespace_path(&record.namespace), MANAGER, &namespace)
+            .await
+            .context("cannot create the namespace")?;
     }
     (record.version, record.values, record.complete) = (VERSION.into(), plan.overrides, false);
     record.objects = [kept.clone(), obsolete.clone()].concat();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use sidekey_injector::cluster::{Cluster, segment};
+use sidekey_injector::cluster::{Cluster, namespace_path, segment};
 use sidekey_injector::pod::{self, items};
 
 use super::objects;
@@ -49,7 +49,7 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<()> {
     }
     remove(&record.path()).await?;
 
-    let path = format!("/api/v1/namespaces/{}", segment(&record.namespace));
+    let path = namespace_path(&record.namespace);
     if cluster.get(&path).await?.is_some_and(|it| it["metadata"]["annotations"][record::MADE_NAMESPACE] == "true") {
         match stranger_in(&cluster, &record.namespace)
             .await

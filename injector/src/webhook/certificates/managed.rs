@@ -13,10 +13,9 @@ use tracing::info;
 
 use super::rotation::{Rotation, renewal_time};
 use super::{Identity, Serving, expiry_of, parse_pem, unix_now};
-use crate::cluster::{ApiError, Cluster, core_path, segment};
+use crate::cluster::{ApiError, Cluster, REGISTRATIONS, core_path, segment};
 use crate::pod::items;
 
-const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const LONGEST_REST: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(500);
 const MANAGER: &str = "sidekey-webhook";
