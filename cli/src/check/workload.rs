@@ -159,6 +159,7 @@ fn room(workload: &Value, pods: &Replicas, report: &Report, check: &str, finding
         cost.after, cost.key, quota.name, quota.used, quota.hard
     );
     let mend = "raise the quota, or lower the app's resources or the sidekey.dev/proxy- ones";
+    let fit = if replicas == 1 { "1 replica fits".into() } else { format!("{replicas} replicas fit") };
     match spare(quota).checked_sub(replicas) {
         None => findings.add(
             Status::Fail,
@@ -170,11 +171,11 @@ fn room(workload: &Value, pods: &Replicas, report: &Report, check: &str, finding
             findings.add(
                 Status::Warn,
                 check,
-                format!("{replicas} replicas fit, but not the extra pod of a rolling update: {facts}"),
+                format!("{fit}, but not the extra pod of a rolling update: {facts}"),
                 mend,
             );
         }
-        Some(_) => findings.pass(check, format!("{replicas} replicas fit: {facts}")),
+        Some(_) => findings.pass(check, format!("{fit}: {facts}")),
     }
 }
 

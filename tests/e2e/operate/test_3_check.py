@@ -61,7 +61,7 @@ def test_a_sound_workload_passes_and_what_needs_more_rights_is_skipped(new_names
     trust = f"issuer https://issuer.test, subject system:serviceaccount:{team.name}:app, audience api://AzureADTokenExchange"
     assert all(
         words in said(report, "pass")
-        for words in [trust, "came back injected", "1 replicas fit", "azure gave a credential"]
+        for words in [trust, "came back injected", "1 replica fits", "azure gave a credential"]
     )
     assert "env mode" in said(report, "warn") and 'list resource "mutatingwebhookconfigurations"' in said(
         report, "skipped"
