@@ -42,8 +42,12 @@ impl Resource {
     }
 
     fn show(self, quantity: Quantity) -> String {
-        if self == Self::Cpu { quantity.to_string() } else { quantity.in_bytes() }
+        show(self.name(), quantity)
     }
+}
+
+fn show(resource: &str, quantity: Quantity) -> String {
+    if resource == "cpu" { quantity.to_string() } else { quantity.in_bytes() }
 }
 
 impl Side {
@@ -81,6 +85,7 @@ pub(crate) fn size(slots: &[Slot], context: &mut Context<'_>) -> Result<Report, 
     let class =
         if before.qos() == Qos::BestEffort && stay_best_effort.is_none() { Qos::Burstable } else { before.qos() };
 
+    let needless = policy.needless_defaults();
     let mut workload = before.clone();
     let mut report = Report::default();
     let mut proxy: [Option<Wishes>; 3] = Default::default();
@@ -109,6 +114,7 @@ pub(crate) fn size(slots: &[Slot], context: &mut Context<'_>) -> Result<Report, 
             report.add(slot, resource, &wishes, &solution);
             proxy[resource as usize] = Some(wishes.inherited(&solution));
         }
+        needless.iter().for_each(|(resource, least)| report.decline(slot, resource, least));
     }
     report.add_totals(context, &before, &workload, &policy, class);
     Ok(report)

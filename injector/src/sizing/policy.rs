@@ -1,15 +1,20 @@
 //! Reads a namespace's LimitRanges and ResourceQuotas.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::solver::Bound;
 use super::workload::Qos;
-use super::{Resource, Side};
+use super::{Resource, Side, show};
 use crate::Facts;
 use crate::pod::{self, items};
 use crate::quantity::Quantity;
 use crate::settings::Operator;
+
+/// The fields of a LimitRange's entry that can fill in a request, strongest first.
+const FILLING_FIELDS: [&str; 4] = ["defaultRequest", "default", "max", "min"];
 
 pub struct Policy<'a> {
     pod: &'a Value,
@@ -25,8 +30,12 @@ pub struct Limits<'a> {
 
 impl Limits<'_> {
     pub fn get(&self, field: &str, resource: Resource) -> Option<Bound> {
-        let value = Quantity::from_json(&self.entry[field][resource.name()])?;
-        let shown = if field == "maxLimitRequestRatio" { decimal(value) } else { resource.show(value) };
+        self.named(field, resource.name())
+    }
+
+    fn named(&self, field: &str, name: &str) -> Option<Bound> {
+        let value = Quantity::from_json(&self.entry[field][name])?;
+        let shown = if field == "maxLimitRequestRatio" { decimal(value) } else { show(name, value) };
         let kind = self.entry["type"].as_str().unwrap_or_default();
         Some(Bound { value, source: format!("LimitRange {} ({kind} {field} {shown})", self.range) })
     }
@@ -112,9 +121,29 @@ impl<'a> Policy<'a> {
 
     /// What a LimitRange gives a container that leaves the value out. A manifest may leave the default implied.
     pub fn filled_in(&self, resource: Resource, side: Side) -> Option<Bound> {
-        let fields: &[&str] =
-            if side == Side::Limit { &["default", "max"] } else { &["defaultRequest", "default", "max", "min"] };
+        let fields: &[&str] = if side == Side::Limit { &["default", "max"] } else { &FILLING_FIELDS };
         self.limits("Container").find_map(|limits| fields.iter().find_map(|field| limits.get(field, resource)))
+    }
+
+    /// What we have no use for, such as a GPU, but a LimitRange would give us: each with the least that is allowed.
+    pub fn needless_defaults(&self) -> BTreeMap<&'a str, Bound> {
+        let listed = |field: &'static str| {
+            self.limits("Container").flat_map(move |limits| {
+                let names = pod::entries(&limits.entry[field]).map(|(name, _)| name.as_str());
+                names.filter_map(move |name| Some((name, limits.named(field, name)?)))
+            })
+        };
+        let mut least = BTreeMap::new();
+        for (name, default) in FILLING_FIELDS.into_iter().flat_map(listed) {
+            least.entry(name).or_insert(Bound { value: Quantity::ZERO, ..default });
+        }
+        for (name, min) in listed("min") {
+            least.get_mut(name).into_iter().filter(|it| min.value > it.value).for_each(|it| *it = min.clone());
+        }
+        // A ratio demands some, and only the LimitRange's own default is sure to be a valid amount.
+        let with_ratio = listed("maxLimitRequestRatio").map(|(name, _)| name);
+        with_ratio.chain(Resource::ALL.map(Resource::name)).for_each(|name| drop(least.remove(name)));
+        least
     }
 
     /// Those that would count this pod, were it of `class`.

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::policy::Policy;
-use super::solver::Solution;
+use super::solver::{Bound, Solution};
 use super::wishes::{Wishes, key};
 use super::workload::{Qos, Workload};
-use super::{Resource, Side, Slot};
+use super::{Resource, Side, Slot, show};
 use crate::quantity::Quantity;
 use crate::{Context, Origin};
 
@@ -26,7 +26,7 @@ pub struct Row {
     pub origin: Origin,
     wanted: Option<String>,
     reason: String,
-    resource: Resource,
+    resource: String,
     side: Side,
 }
 
@@ -68,7 +68,7 @@ impl Report {
     pub fn resources(&self, container: &str) -> Value {
         let mut resources = json!({});
         for row in self.rows.iter().filter(|row| row.container == container && row.value.is_some()) {
-            resources[row.side.field()][row.resource.name()] = json!(row.value);
+            resources[row.side.field()][&row.resource] = json!(row.value);
         }
         resources
     }
@@ -78,7 +78,7 @@ impl Report {
             let (wish, show) = (wishes.side(side), |value| resource.show(value));
             // The solver names every move but the one made for it, in `Wishes::within_budget`.
             let reason = if pick.reason.is_empty() { "the pod-level resources".into() } else { pick.reason.clone() };
-            let (container, key, origin) = (slot.name(), key(slot, resource, side), wish.origin);
+            let (container, key, origin) = (slot.name(), key(slot, resource.name(), side), wish.origin);
             self.rows.push(Row {
                 container,
                 key,
@@ -86,10 +86,24 @@ impl Report {
                 origin,
                 wanted: wish.value.map(show),
                 reason,
-                resource,
+                resource: resource.name().into(),
                 side,
             });
         }
+    }
+
+    /// Writes the least amount of a resource that a LimitRange would otherwise fill in.
+    pub(super) fn decline(&mut self, slot: Slot, resource: &str, least: &Bound) {
+        self.rows.extend(Side::BOTH.map(|side| Row {
+            container: slot.name(),
+            key: key(slot, resource, side),
+            value: Some(show(resource, least.value)),
+            origin: Origin::Installation,
+            wanted: None,
+            reason: least.source.clone(),
+            resource: resource.into(),
+            side,
+        }));
     }
 
     pub(super) fn add_totals(

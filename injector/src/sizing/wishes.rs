@@ -15,9 +15,9 @@ pub struct Wishes {
     pub limit: Wish,
 }
 
-pub fn key(slot: Slot, resource: Resource, side: Side) -> String {
+pub fn key(slot: Slot, resource: &str, side: Side) -> String {
     let container = if matches!(slot, Slot::Proxy { .. }) { "proxy" } else { "init" };
-    format!("{container}-{}-{}", resource.name(), side.name())
+    format!("{container}-{resource}-{}", side.name())
 }
 
 fn built_in(resource: Resource, side: Side) -> Option<Quantity> {
@@ -38,7 +38,7 @@ impl Wishes {
         context: &mut Context<'_>,
     ) -> Result<Self, Refusal> {
         let mut read = |side: Side| -> Result<Wish, Refusal> {
-            let key = key(slot, resource, side);
+            let key = key(slot, resource.name(), side);
             let mut wish = match (context.annotations.get(&key), proxy) {
                 (Some(found), _) => {
                     let value = parse(&found, resource, &mut context.warnings)?;
@@ -110,7 +110,7 @@ fn parse(found: &Found<'_>, resource: Resource, warnings: &mut Vec<String>) -> R
 /// An explicit amount of CPU or memory above zero, which no BestEffort pod has.
 pub fn explicit_amount<'a>(slots: &[Slot], context: &Context<'a>) -> Option<Found<'a>> {
     let fields = Resource::COMPUTE.into_iter().flat_map(|resource| Side::BOTH.map(|side| (resource, side)));
-    let keys = fields.flat_map(|(resource, side)| slots.iter().map(move |slot| key(*slot, resource, side)));
+    let keys = fields.flat_map(|(resource, side)| slots.iter().map(move |slot| key(*slot, resource.name(), side)));
     let mut found = keys.filter_map(|key| context.annotations.get(&key));
     found.find(|it| it.origin.explicit() && it.text.parse().is_ok_and(|amount: Quantity| amount > Quantity::ZERO))
 }

@@ -60,7 +60,8 @@ impl Metrics {
     }
 
     pub fn record_moves(&self, report: &Report) {
-        for row in report.rows.iter().filter(|row| row.moved().is_some()) {
+        // Other rows are named by a LimitRange's author, who must not be able to add series.
+        for row in report.rows.iter().filter(|row| row.moved().is_some() && keys::LAYERED.contains(&row.key.as_str())) {
             self.moves.with_label_values(&[&row.key]).inc();
         }
     }

@@ -105,6 +105,26 @@ fn defaults_fit_every_container_limit_range() {
 }
 
 #[test]
+fn a_limit_range_cannot_hand_our_containers_a_gpu() {
+    let amounts = |case: Case, resource: &str| {
+        let injected = case.injected();
+        let [init, agent] = ["sidekey-init", "sidekey-agent"].map(|name| {
+            json!(["requests", "limits"].map(|side| &injected.container(name)["resources"][side][resource]))
+        });
+        assert_eq!(init, agent);
+        agent
+    };
+    let gpus = || case().limits("Container", json!({"max": {"example.com/gpu": 1}}));
+    assert_eq!(amounts(gpus(), "example.com/gpu"), json!(["0", "0"]));
+    let ratio = gpus().limits("Container", json!({"maxLimitRequestRatio": {"example.com/gpu": 1}}));
+    assert_eq!(amounts(ratio, "example.com/gpu"), json!([null, null]));
+    let pages = case()
+        .limits("Container", json!({"default": {"hugepages-2Mi": "1Gi"}, "min": {"hugepages-2Mi": "2Mi"}}))
+        .limits("Container", json!({"min": {"hugepages-2Mi": "4Mi"}}));
+    assert_eq!(amounts(pages, "hugepages-2Mi"), json!(["4Mi", "4Mi"]));
+}
+
+#[test]
 fn defaults_fit_the_room_in_a_pod_limit_range() {
     let range = |entry: Value| app("50m/100m 32Mi/64Mi").limits("Pod", entry);
     range(json!({"max": {"cpu": "120m", "memory": "84Mi"}})).sized("5m/20m 8Mi/20Mi");

@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.kube import LABEL, Namespace, api, containers, create, get, pod, restricted
+from support.kube import LABEL, Namespace, api, containers, create, get, kubectl, pod, restricted
 from support.promise.generate import draw_case, draw_namespace
 from support.promise.model import CLASSES, MI, RESOURCES, Model, amounts, parse
-from support.shell import sidekey
+from support.shell import eventually, sidekey
 
 PODS = int(os.environ.get("PROMISE_PODS", 1300))
 SEED = int(os.environ.get("PROMISE_SEED", 1))
@@ -198,6 +198,23 @@ def test_awkward_pods_really_run(outcomes):
         for team in sample:
             team.logged("app", "got a token", "-c", "app")
             team.kubectl("delete", "pod", "app", "--wait=false")
+
+
+def test_the_last_gpu_of_a_quota_goes_to_the_app(team):
+    """A LimitRange's max is also its default, for every container that does not say otherwise."""
+    gpu = "example.com/gpu"
+    node = get("/api/v1/nodes")["items"][0]["metadata"]["name"]
+    capacity = json.dumps({"status": {"capacity": {gpu: "1"}}})
+    kubectl("patch", "node", node, "--subresource=status", "--patch", capacity)
+    eventually("the kubelet to offer it", lambda: gpu in get(f"/api/v1/nodes/{node}")["status"]["allocatable"])
+    team.create(
+        "limitranges", {"metadata": {"name": "gpus"}, "spec": {"limits": [{"type": "Container", "max": {gpu: "1"}}]}}
+    )
+    team.create("resourcequotas", {"metadata": {"name": "gpus"}, "spec": {"hard": {f"requests.{gpu}": "1"}}})
+    team.wait_for_quotas()
+    admitted = team.create("pods", pod())
+    assert [it["resources"]["limits"][gpu] for it in containers(admitted)] == ["0", "0", "1"]
+    team.logged("app")
 
 
 def test_quantities_are_read_as_the_api_server_reads_them(new_namespace):
