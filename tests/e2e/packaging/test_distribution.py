@@ -54,14 +54,17 @@ def test_cargo_install_from_git_runs_the_demo(tmp_path):
 
 
 def test_every_package_builds_from_its_own_files():
+    # A package lacks the workspace's profile. With debug information, no dependency that is built already would do.
+    variables = os.environ | {"CARGO_TARGET_DIR": str(BUILT), "CARGO_PROFILE_DEV_DEBUG": "false"}
+    unpublished = ["--exclude=sidekey-tests", "--exclude=sidekey-benches"]
     run(
         "cargo",
         "package",
         "--workspace",
+        *unpublished,
         "--locked",
         "--allow-dirty",
-        "--target-dir",
-        BUILT,
         cwd=ROOT,
+        env=variables,
         timeout=1200,
     )
