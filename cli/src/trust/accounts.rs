@@ -1,15 +1,16 @@
 //! The Kubernetes side: the issuer, each account's audiences, and the annotations that name its identities.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 use hyper::Method;
 use serde_json::{Value, json};
 use sidekey_injector::cluster::{Cluster, core_path, segment};
-use sidekey_injector::pod::{self, entries};
-use sidekey_injector::{Facts, Settings, inject, keys};
+use sidekey_injector::{Facts, Settings, inject, keys, pod};
 
+use super::annotations::{changes, from_file};
 use super::file::{Account, File, is_issuer};
+use super::record::{self, Recorded};
 use super::{Goal, Plan};
 use crate::{federation, installation};
 
@@ -21,6 +22,9 @@ pub struct Accounts<'a> {
     pub issuer: String,
     pub settings: Settings,
     pub each: Vec<Resolved<'a>>,
+    /// What earlier runs of this file applied, whether or not it is still listed.
+    pub recorded: Vec<Recorded>,
+    pub missing_namespaces: BTreeSet<&'a str>,
     cluster: Option<Cluster>,
 }
 
@@ -29,37 +33,62 @@ pub struct Resolved<'a> {
     /// By cloud.
     pub audiences: BTreeMap<&'static str, String>,
     pub aws_session_seconds: Option<u32>,
-    live: Option<Value>,
+    /// Null if it does not exist.
+    live: Value,
+    /// Those that this file speaks for, now or by its record.
+    clouds: Vec<&'static str>,
 }
 
 impl<'a> Accounts<'a> {
     pub async fn resolve(file: &'a File, cluster: Option<Cluster>) -> Result<Self> {
         let issuer = issuer(file, cluster.as_ref()).await?;
-        let mut settings = Settings::default();
+        let (mut settings, mut recorded) = (Settings::default(), Vec::new());
         if let Some(cluster) = &cluster {
             let installed = installation::settings(cluster).await;
             settings = installed.context("cannot read the installation's settings, which decide the audiences; get that right, or use --offline")?.unwrap_or_default();
+            recorded = record::read_all(cluster, file).await?;
         }
         settings.cloud = file.azure_cloud.unwrap_or(settings.cloud);
-        let mut each = Vec::new();
+        let before: HashMap<_, _> = recorded.iter().map(|it| (it.account.subject(), &it.account)).collect();
+        let (mut each, mut missing_namespaces) = (Vec::new(), BTreeSet::new());
         for account in &file.service_accounts {
-            let (mut live, mut namespace) = (None, Value::Null);
+            let (mut live, mut namespace) = (Value::Null, Value::Null);
             if let Some(cluster) = &cluster {
-                live = cluster.service_account(&account.namespace, &account.name).await?;
+                live = cluster.service_account(&account.namespace, &account.name).await?.unwrap_or_default();
                 namespace = cluster.namespace(&account.namespace).await?.unwrap_or_default();
+                missing_namespaces.extend(namespace.is_null().then_some(account.namespace.as_str()));
             }
-            let pod = injected_pod(account, live.as_ref(), namespace, &settings).with_context(|| account.subject())?;
+            record::refuse_rival(file, account, &live)?;
+            let earlier = before.get(&account.subject()).into_iter().flat_map(|it| it.clouds());
+            let clouds: Vec<_> = account.clouds().chain(earlier).collect();
+            let own = changes(&clouds, &live, &from_file(account));
+            let pod = injected_pod(live.clone(), own, namespace, &settings).with_context(|| account.title())?;
             let audiences = federation::CLOUDS
                 .into_iter()
-                .filter_map(|cloud| Some((cloud, federation::audience(&pod, cloud)?.to_owned())));
-            let duration = pod::containers(&pod)
+                .filter_map(|cloud| Some((cloud, federation::audience(&pod, cloud)?.to_owned())))
+                .collect();
+            let aws_session_seconds = pod::containers(&pod)
                 .find_map(|it| pod::variable(it, "AWS_ROLE_SESSION_DURATION")?["value"].as_str()?.parse().ok());
-            each.push(Resolved { account, audiences: audiences.collect(), aws_session_seconds: duration, live });
+            each.push(Resolved { account, audiences, aws_session_seconds, live, clouds });
         }
-        Ok(Self { file, issuer, settings, each, cluster })
+        Ok(Self { file, issuer, settings, each, recorded, missing_namespaces, cluster })
     }
 
-    /// The clouds add what only they know: a role's ARN, and an identity's client ID and tenant.
+    /// The file's entries, then the records of earlier ones.
+    pub fn now_and_before(&self) -> impl Iterator<Item = &Account> {
+        self.file.service_accounts.iter().chain(self.recorded.iter().map(|it| &it.account))
+    }
+
+    /// Why a cloud that the file does not name is visited.
+    pub fn recalled_clouds(&self) -> impl Iterator<Item = String> {
+        let listed: BTreeSet<_> = self.file.service_accounts.iter().flat_map(Account::clouds).collect();
+        federation::CLOUDS.into_iter().filter(move |cloud| !listed.contains(cloud)).filter_map(|cloud| {
+            let user = self.now_and_before().find(|it| it.clouds().any(|it| it == cloud))?.title();
+            let key = record::key(self.file);
+            Some(format!("{cloud} has left the file, but the {user} had it; to leave {cloud} as it is, remove the annotation {key}"))
+        })
+    }
+
     pub fn annotations_from_file(&self) -> Annotations {
         self.each.iter().map(|it| from_file(it.account)).collect()
     }
@@ -67,32 +96,57 @@ impl<'a> Accounts<'a> {
     /// With no cluster, returns the service accounts for the user to apply.
     pub fn plan<'p>(&'p self, annotations: Annotations, goal: Goal, plan: &mut Plan<'p>) -> Vec<Value> {
         let mut to_print = Vec::new();
-        for (Resolved { account, live, .. }, wanted) in self.each.iter().zip(annotations) {
-            let changes = changes(account, live.as_ref().unwrap_or(&Value::Null), &wanted, goal);
-            let metadata = json!({ "name": account.name, "namespace": account.namespace, "annotations": changes });
-            let object = json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata });
-            let Some(cluster) = &self.cluster else {
-                to_print.push(object);
-                continue;
-            };
-            let (path, title) = (
-                core_path(&account.namespace, "serviceaccounts"),
-                format!("service account {}/{}", account.namespace, account.name),
-            );
-            if live.is_none() && goal == Goal::Present {
-                plan.add(format!("+ {title}"), async move {
-                    Ok(cluster.call(Method::POST, &path, Some(("application/json", &object))).await.map(drop)?)
-                });
-            } else if changes != json!({}) {
-                let (path, text) =
-                    (format!("{path}/{}", segment(&account.name)), format!("~ {title}: annotations {changes}"));
-                plan.add(text, async move {
-                    Ok(cluster.merge(&path, &json!({ "metadata": { "annotations": changes } })).await.map(drop)?)
-                });
-            }
+        for (Resolved { account, live, clouds, .. }, wanted) in self.each.iter().zip(annotations) {
+            to_print.extend(self.plan_one(account, live, clouds, (goal == Goal::Present).then_some(wanted), plan));
+        }
+        let listed: BTreeSet<_> = self.file.service_accounts.iter().map(Account::subject).collect();
+        for Recorded { account, live } in self.recorded.iter().filter(|it| !listed.contains(&it.account.subject())) {
+            self.plan_one(account, live, &Vec::from_iter(account.clouds()), None, plan);
         }
         to_print
     }
+
+    fn plan_one<'p>(
+        &'p self,
+        account: &Account,
+        live: &Value,
+        clouds: &[&str],
+        wanted: Option<Value>,
+        plan: &mut Plan<'p>,
+    ) -> Option<Value> {
+        let (key, record) = (record::key(self.file), json!(wanted.as_ref().map(|_| record::of(account))));
+        let mut changes = changes(clouds, live, &wanted.unwrap_or_default());
+        let text = format!("{}: {}", account.title(), describe(&changes));
+        if live["metadata"]["annotations"][&key] != record {
+            changes[&key] = record;
+        }
+        let metadata = json!({ "name": account.name, "namespace": account.namespace, "annotations": changes });
+        let object = json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata });
+        let Some(cluster) = &self.cluster else { return Some(object) };
+        if changes == json!({}) {
+            return None;
+        }
+        let path = core_path(&account.namespace, "serviceaccounts");
+        if live.is_null() {
+            plan.add(format!("+ {text}"), async move {
+                Ok(cluster.call(Method::POST, &path, Some(("application/json", &object))).await.map(drop)?)
+            });
+        } else {
+            let path = format!("{path}/{}", segment(&account.name));
+            plan.add(format!("~ {text}"), async move {
+                Ok(cluster.merge(&path, &json!({ "metadata": { "annotations": changes } })).await.map(drop)?)
+            });
+        }
+        None
+    }
+}
+
+/// As `kubectl annotate` takes them, without our bookkeeping.
+fn describe(changes: &Value) -> String {
+    let shown = pod::entries(changes).filter(|(key, _)| *key != keys::TRUST_KEYS);
+    let words: Vec<_> =
+        shown.map(|(key, value)| value.as_str().map_or(format!("{key}-"), |text| format!("{key}={text}"))).collect();
+    if words.is_empty() { "its record of this file".into() } else { words.join(" ") }
 }
 
 async fn issuer(file: &File, cluster: Option<&Cluster>) -> Result<String> {
@@ -119,60 +173,11 @@ async fn issuer(file: &File, cluster: Option<&Cluster>) -> Result<String> {
     Ok(issuer)
 }
 
-fn from_file(Account { aws, gcp, .. }: &Account) -> Value {
-    let mut all = Vec::new();
-    if let Some(aws) = aws {
-        let duration = aws.session_duration.map(|seconds| seconds.to_string());
-        all.extend([
-            ("sidekey.dev/aws-region", aws.region.clone()),
-            ("sidekey.dev/aws-audience", aws.audience.clone()),
-            ("sidekey.dev/aws-session-duration", duration),
-        ]);
-    }
-    if let Some(gcp) = gcp {
-        all.extend([
-            (keys::GCP_PROVIDER, Some(gcp.provider.clone())),
-            (keys::GCP_ACCOUNT, Some(gcp.service_account.clone())),
-            ("sidekey.dev/gcp-project", gcp.project.clone()),
-        ]);
-    }
-    all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
-}
-
-/// The annotations that `trust` wrote. The rest are someone else's, and are never removed.
-fn written(live: &Value) -> BTreeSet<&str> {
-    live["metadata"]["annotations"][keys::TRUST_KEYS].as_str().unwrap_or_default().split_whitespace().collect()
-}
-
-/// As a merge patch of the annotations. Another file may speak for the clouds that this account leaves out.
-fn changes(account: &Account, live: &Value, wanted: &Value, goal: Goal) -> Value {
-    let clouds =
-        [("aws-", account.aws.is_some()), ("azure.", account.azure.is_some()), ("gcp-", account.gcp.is_some())];
-    let ours = |key: &str| clouds.iter().any(|(mark, listed)| *listed && key.contains(mark));
-    let (before, mut changes) = (written(live), json!({}));
-    let mut after = before.clone();
-    for key in before.iter().filter(|key| ours(key) && (goal == Goal::Absent || wanted[key].is_null())) {
-        changes[key] = Value::Null;
-        after.remove(key);
-    }
-    for (key, value) in
-        entries(wanted).filter(|(key, value)| goal == Goal::Present && live["metadata"]["annotations"][key] != **value)
-    {
-        changes[key] = value.clone();
-        after.insert(key);
-    }
-    if after != before {
-        changes[keys::TRUST_KEYS] = json!((!after.is_empty()).then(|| Vec::from_iter(after).join(" ")));
-    }
-    changes
-}
-
 /// Asks the injector itself, about a pod of this account as it will be. The identities' names do not bear on that.
-fn injected_pod(account: &Account, live: Option<&Value>, namespace: Value, settings: &Settings) -> Result<Value> {
-    let mut service_account = live.cloned().unwrap_or_default();
+fn injected_pod(mut service_account: Value, changes: Value, namespace: Value, settings: &Settings) -> Result<Value> {
     let role = "arn:aws:iam::000000000000:role/any";
     let placeholders = json!({ keys::AZURE_CLIENT_ID: "any", keys::AZURE_TENANT_ID: "any", keys::AWS_ROLE: role, "sidekey.dev/aws-region": null });
-    for annotations in [changes(account, &service_account, &from_file(account), Goal::Present), placeholders] {
+    for annotations in [changes, placeholders] {
         json_patch::merge(&mut service_account, &json!({ "metadata": { "annotations": annotations } }));
     }
     let metadata = json!({ "labels": { keys::INJECT_LABEL: "true" }, "annotations": { "sidekey.dev/mode": "env" } });

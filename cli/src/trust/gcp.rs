@@ -1,5 +1,7 @@
 //! Google Cloud: the workload-identity binding on a service account. Ours is known by its exact member.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Client, Url};
 use serde_json::{Value, json};
@@ -7,7 +9,7 @@ use sidekey_injector::clouds::gcp::provider_name;
 use sidekey_injector::pod::items;
 
 use super::accounts::Accounts;
-use super::file::File;
+use super::file::Account;
 use super::http::{self, Call, found, refusal_of};
 use super::{Goal, Plan};
 
@@ -21,9 +23,9 @@ pub struct Google {
 }
 
 impl Google {
-    /// `None` if the file does not use Google Cloud.
-    pub async fn connect(file: &File) -> Result<Option<Self>> {
-        if file.service_accounts.iter().all(|it| it.gcp.is_none()) {
+    /// `None` if the file does not use Google Cloud, and did not before.
+    pub async fn connect(accounts: &Accounts<'_>) -> Result<Option<Self>> {
+        if accounts.now_and_before().all(|it| it.gcp.is_none()) {
             return Ok(None);
         }
         let usual = async {
@@ -130,27 +132,75 @@ fn with_member(policy: &Value, member: &str, goal: Goal) -> Option<Value> {
     Some(changed)
 }
 
-pub async fn plan<'a>(google: &'a Google, accounts: &Accounts<'_>, goal: Goal, plan: &mut Plan<'a>) -> Result<()> {
-    for resolved in &accounts.each {
-        let (Some(gcp), Some(audience)) = (&resolved.account.gcp, resolved.audiences.get("gcp")) else { continue };
-        let name = provider_name(&gcp.provider).unwrap_or_default();
-        let (pool, _) = name.rsplit_once("/providers/").unwrap_or_default();
-        if goal == Goal::Present {
-            google.check_provider(name, pool, &accounts.issuer, audience).await?;
-        }
-        let (account, member) = (
-            gcp.service_account.clone(),
-            format!("principal://iam.googleapis.com/{pool}/subject/{}", resolved.account.subject()),
-        );
-        let policy = found(google.policy(&account).await)?;
+struct Binding<'a> {
+    provider: &'a str,
+    pool: &'a str,
+    account: &'a str,
+    member: String,
+}
+
+impl<'a> Binding<'a> {
+    fn of(entry: &'a Account) -> Option<Self> {
+        let gcp = entry.gcp.as_ref()?;
+        let provider = provider_name(&gcp.provider)?;
+        let (pool, _) = provider.rsplit_once("/providers/")?;
+        let member = format!("principal://iam.googleapis.com/{pool}/subject/{}", entry.subject());
+        Some(Self { provider, pool, account: &gcp.service_account, member })
+    }
+
+    fn key(&self) -> (String, String) {
+        (self.account.to_lowercase(), self.member.clone())
+    }
+
+    fn title(&self) -> String {
+        format!("Google {ROLE} on {} for {}", self.account, self.member)
+    }
+
+    async fn needs_change(&self, google: &Google, goal: Goal) -> Result<bool> {
+        let policy = found(google.policy(self.account).await)?;
         ensure!(
             policy.is_some() || goal == Goal::Absent,
-            "the Google service account {account} does not exist; make it with `gcloud iam service-accounts create`"
+            "the Google service account {} does not exist; make it with `gcloud iam service-accounts create`",
+            self.account
         );
-        if policy.is_some_and(|policy| with_member(&policy, &member, goal).is_some()) {
-            let step =
-                format!("{} Google {ROLE} on {account} for {member}", if goal == Goal::Present { '+' } else { '-' });
-            plan.add(step, async move { google.set_member(&account, &member, goal).await });
+        Ok(policy.is_some_and(|policy| with_member(&policy, &self.member, goal).is_some()))
+    }
+
+    fn change(self, google: &'a Google, goal: Goal, plan: &mut Plan<'a>) {
+        let step = format!("{} {}", if goal == Goal::Present { '+' } else { '-' }, self.title());
+        plan.add(step, async move { google.set_member(self.account, &self.member, goal).await });
+    }
+}
+
+pub async fn plan<'a>(google: &'a Google, accounts: &'a Accounts<'_>, goal: Goal, plan: &mut Plan<'a>) -> Result<()> {
+    let mut listed = BTreeSet::new();
+    for resolved in &accounts.each {
+        let Some((binding, audience)) = Binding::of(resolved.account).zip(resolved.audiences.get("gcp")) else {
+            continue;
+        };
+        if goal == Goal::Present {
+            google.check_provider(binding.provider, binding.pool, &accounts.issuer, audience).await?;
+        }
+        listed.insert(binding.key());
+        if binding.needs_change(google, goal).await? {
+            binding.change(google, goal, plan);
+        }
+    }
+    for binding in accounts.recorded.iter().filter_map(|it| Binding::of(&it.account)) {
+        if listed.contains(&binding.key()) || !binding.needs_change(google, Goal::Absent).await? {
+            continue;
+        }
+        // An account of the same name in another cluster has the same subject.
+        let provider =
+            found(google.call("iam.workloadIdentityPoolProviders.get", "GET", binding.provider, None).await)?;
+        if provider.is_some_and(|it| it["oidc"]["issuerUri"] == accounts.issuer) {
+            binding.change(google, Goal::Absent, plan);
+        } else {
+            plan.notes.push(format!(
+                "the {} is left, since {} does not trust this cluster",
+                binding.title(),
+                binding.provider
+            ));
         }
     }
     Ok(())

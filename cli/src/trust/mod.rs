@@ -1,20 +1,22 @@
 //! `sidekey trust`: the cloud's side of the trust, from one file.
 //!
-//! Every run reads all that exists, works out the steps to what is wanted, and only then takes them. It keeps no
-//! state of its own, so a run that is cut off is finished by the next.
+//! Every run reads all that exists, works out the steps to what is wanted, and only then takes them. The service
+//! accounts and their [`record`]s change last, so a run that is cut off is finished by the next.
 
 mod accounts;
+mod annotations;
 mod aws;
 mod azure;
 mod file;
 mod gcp;
 mod http;
 mod issuer;
+mod record;
 
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 
 use crate::connection::Connection;
@@ -90,8 +92,16 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<()> {
     let file = File::read(&source.filename, &connection.current_namespace())?;
     let cluster = if source.offline { None } else { connection.cluster_if_configured().await? };
     let accounts = Accounts::resolve(&file, cluster).await?;
-    let (iam, arm, google) =
-        (aws::Iam::connect(&file).await?, azure::Arm::connect(&accounts).await?, gcp::Google::connect(&file).await?);
+    for namespace in accounts.missing_namespaces.iter().filter(|_| goal == Goal::Present) {
+        let why =
+            format!("the namespace {namespace} does not exist; make it with `kubectl create namespace {namespace}`");
+        ensure!(!act, why);
+        note!("warning: {why}");
+    }
+    accounts.recalled_clouds().for_each(|text| note!("note: {text}"));
+    let iam = aws::Iam::connect(&accounts).await?;
+    let arm = azure::Arm::connect(&accounts).await?;
+    let google = gcp::Google::connect(&accounts).await?;
 
     let (mut plan, mut annotations) = (Plan::default(), accounts.annotations_from_file());
     if let Some(iam) = &iam {

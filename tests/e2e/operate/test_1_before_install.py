@@ -5,10 +5,9 @@ import os
 
 import yaml
 
-from support.clouds import GCP_ACCOUNT, TENANT, serving
+from support.clouds import TENANT
 from support.kube import base_values, containers, get, kubectl, pod
 from support.shell import EXAMPLES, refusal, run, sidekey
-from support.trust import example, reply
 
 
 def test_the_hard_quota_refuses_a_bare_sidecar_and_admits_ours(team):
@@ -90,49 +89,6 @@ def test_the_issuers_documents_match_the_api_servers(tmp_path):
         check=False,
     )
     assert "give the public half" in refusal(private)
-
-
-def test_trust_reads_the_issuer_and_annotates_without_disturbing(team):
-    document, policy = example("gcp"), {}
-    del document["issuer"], document["serviceAccounts"][0]["namespace"]
-    document["serviceAccounts"].append(document["serviceAccounts"][0] | {"name": "new"})
-
-    def google(request, body):
-        policy.update(json.loads(body or "{}").get("policy", {}))
-        provider = {
-            "oidc": {"issuerUri": "https://issuer.test"},
-            "attributeMapping": {"google.subject": "assertion.sub"},
-        }
-        return reply(200, provider if request.command == "GET" else policy)
-
-    def trust(verb, **options):
-        variables = os.environ | {
-            "CLOUDSDK_AUTH_ACCESS_TOKEN": "x",
-            "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": "http://127.0.0.1:5003/",
-        }
-        return sidekey("trust", verb, "-n", team.name, "-f", "-", input=json.dumps(document), env=variables, **options)
-
-    def annotations(name):
-        return get(f"{team.path}/serviceaccounts/{name}")["metadata"]["annotations"]
-
-    before = annotations("app")
-    with serving(("127.0.0.1", 5003), google):
-        trust("apply")
-        assert annotations("app") == before | annotations("new") and "sidekey.dev/gcp-provider" in annotations("new")
-        assert f"system:serviceaccount:{team.name}:app" in str(policy) and "nothing to change" in trust("apply").stderr
-        trust("delete")
-        assert annotations("app") == before
-        # One that was there before is not ours to remove, and one that leaves the file goes.
-        team.kubectl("annotate", "serviceaccount", "app", f"iam.gke.io/gcp-service-account={GCP_ACCOUNT}")
-        before, document["serviceAccounts"][0]["gcp"]["project"] = annotations("app"), "other"
-        trust("apply")
-        del document["serviceAccounts"][0]["gcp"]["project"]
-        trust("apply")
-        assert "sidekey.dev/gcp-project" not in annotations("app")
-        trust("delete")
-        assert annotations("app") == before
-        document["issuer"] = "https://issuer.test/"
-        assert "the cluster's tokens say https://issuer.test;" in refusal(trust("plan", check=False))
 
 
 def test_inject_keeps_what_the_cluster_says_of_objects_in_its_input(new_namespace):

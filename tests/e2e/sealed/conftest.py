@@ -3,6 +3,9 @@ import pytest
 from support.agent import resolve_to_loopback
 from support.clouds import NAMES, stand_in_clouds
 from support.shell import require_sealed_network, run
+from support.trust.aws import aws, moto  # noqa: F401
+from support.trust.azure import arm  # noqa: F401
+from support.trust.gcp import google  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,83 +2,13 @@
 
 import copy
 import json
-import re
 
-import boto3
 import pytest
-import requests
 import yaml
 
-from support.clouds import serving
-from support.shell import background, eventually, refusal, run
-from support.trust import Cloud, example
-
-MOTO = "http://127.0.0.1:5000"
-POLICY = "arn:aws:iam::123456789012:policy/sidekey/team-app-read"
-PROVIDER = "arn:aws:iam::123456789012:oidc-provider/issuer.test"
-
-
-class Aws(Cloud):
-    denied = "AccessDenied"
-    variables = {"AWS_ENDPOINT_URL": "http://127.0.0.1:5001", "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
-    iam = boto3.client(
-        "iam", endpoint_url=MOTO, region_name="us-east-1", aws_access_key_id="a", aws_secret_access_key="b"
-    )
-
-    def answer(self, request, body):
-        # Small pages, so that paging is needed.
-        body += b"&MaxItems=2" * bool(re.search(b"Action=List(Roles|Policies)&", body))
-        headers = {name: request.headers[name] for name in ["Authorization", "Content-Type"]}
-        answer = requests.post(MOTO, body, headers=headers, timeout=30)
-        return answer.status_code, answer.content
-
-    def error(self, status, code):
-        return (
-            status,
-            f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>".encode(),
-            {"Retry-After": "0"},
-        )
-
-    def writes(self, call):
-        return not re.search("Action=(Get|List)", call)
-
-    def reset(self):
-        requests.post(f"{MOTO}/moto-api/reset", timeout=30)
-
-    def state(self):
-        def document(policy):
-            return self.iam.get_policy_version(PolicyArn=policy["Arn"], VersionId=policy["DefaultVersionId"])[
-                "PolicyVersion"
-            ]["Document"]
-
-        def attached(role):
-            return sorted(
-                it["PolicyName"]
-                for it in self.iam.list_attached_role_policies(RoleName=role["RoleName"])["AttachedPolicies"]
-            )
-
-        return {
-            "providers": [it["Arn"] for it in self.iam.list_open_id_connect_providers()["OpenIDConnectProviderList"]],
-            "roles": {
-                it["RoleName"]: (it["AssumeRolePolicyDocument"], attached(it)) for it in self.iam.list_roles()["Roles"]
-            },
-            "policies": {it["PolicyName"]: document(it) for it in self.iam.list_policies(Scope="Local")["Policies"]},
-        }
-
-
-@pytest.fixture(scope="module")
-def moto(tmp_path_factory):
-    with background("moto_server", "-p", "5000", stderr=(tmp_path_factory.mktemp("moto") / "log").open("w")):
-        eventually("moto", lambda: run("curl", "-s", f"{MOTO}/moto-api/", check=False).returncode == 0)
-        yield
-
-
-@pytest.fixture
-def aws(moto):
-    aws = Aws()
-    aws.reset()
-    with serving(("127.0.0.1", 5001), aws.handle):
-        yield aws
+from support.shell import refusal
+from support.trust import example
+from support.trust.aws import NOTHING, POLICY, PROVIDER
 
 
 def version(number):
@@ -87,9 +17,6 @@ def version(number):
         f"arn:aws:s3:::bucket-{number}/a+b&c/*"
     )
     return document
-
-
-NOTHING = {"providers": [], "roles": {}, "policies": {}}
 
 
 def test_create_change_the_attached_policy_seven_times_and_delete(aws):
@@ -129,11 +56,10 @@ def test_create_change_the_attached_policy_seven_times_and_delete(aws):
     )
     aws.trust("apply", changed)
     now = aws.iam.get_role(RoleName="team-app")["Role"]
-    assert (now["RoleId"], now["MaxSessionDuration"], len(now["AssumeRolePolicyDocument"]["Statement"])) == (
-        role["RoleId"],
-        7200,
-        2,
-    )
+    assert (now["RoleId"], now["MaxSessionDuration"]) == (role["RoleId"], 7200)
+    [statement] = now["AssumeRolePolicyDocument"]["Statement"]
+    subjects = statement["Condition"]["StringEquals"]["issuer.test:sub"]
+    assert subjects == ["system:serviceaccount:team:app", "system:serviceaccount:team:second"]
 
     aws.trust("delete", changed)
     assert aws.state() == NOTHING
@@ -218,3 +144,10 @@ def test_another_cluster_and_an_inline_policy_leave_the_role(aws):
         RoleName="team-app", PolicyName="own", PolicyDocument=json.dumps(before["policies"]["team-app-read"])
     )
     assert "the inline policy own" in aws.trust("delete", example("aws")).stderr and aws.state() == before
+
+
+def test_a_mistyped_attachment_stops_it_before_any_change(aws):
+    document = example("aws")
+    document["serviceAccounts"][0]["aws"]["attach"] = [POLICY, "arn:aws:iam::123456789012:policy/raed"]
+    assert "policy/raed does not exist" in refusal(aws.trust("apply", document, check=False))
+    assert aws.state() == NOTHING

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sidekey_injector::clouds::aws::partition_of_region;
 use sidekey_injector::pod::items;
 
-use crate::trust::file::File;
+use crate::trust::accounts::Accounts;
 use crate::trust::fingerprint;
 use crate::trust::http::{self, Call, MOST_PAGES};
 
@@ -28,9 +28,9 @@ struct Service {
 }
 
 impl Iam {
-    /// `None` if the file does not use AWS.
-    pub async fn connect(file: &File) -> Result<Option<Self>> {
-        let mut sections = file.service_accounts.iter().filter_map(|it| it.aws.as_ref()).peekable();
+    /// `None` if the file does not use AWS, and did not before.
+    pub async fn connect(accounts: &Accounts<'_>) -> Result<Option<Self>> {
+        let mut sections = accounts.now_and_before().filter_map(|it| it.aws.as_ref()).peekable();
         if sections.peek().is_none() {
             return Ok(None);
         }

@@ -6,11 +6,12 @@ mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
+use serde_json::Value;
 use sidekey_injector::keys;
 
 use super::accounts::{Accounts, Annotations};
+use super::http::refusal_of;
 use super::{Goal, Plan, fingerprint};
 pub use iam::Iam;
 
@@ -34,9 +35,14 @@ struct Wanted {
 
 #[derive(Default)]
 struct WantedRole {
-    statements: Vec<Value>,
+    /// By audience.
+    subjects: BTreeMap<String, BTreeSet<String>>,
     longest_session: u32,
     attached: BTreeSet<String>,
+}
+
+fn policy_arn(iam: &Iam, name: &str) -> String {
+    iam.arn(&format!("policy{PATH}{name}"))
 }
 
 pub async fn plan<'a>(
@@ -61,19 +67,22 @@ pub async fn plan<'a>(
             continue;
         }
         let role = wanted.roles.entry(aws.role.clone()).or_default();
-        role.statements.push(json!({
-            "Effect": "Allow",
-            "Principal": { "Federated": wanted.provider_arn },
-            "Action": "sts:AssumeRoleWithWebIdentity",
-            "Condition": { "StringEquals": { format!("{host}:sub"): resolved.account.subject(), format!("{host}:aud"): audience } },
-        }));
+        role.subjects.entry(audience.clone()).or_default().insert(resolved.account.subject());
         role.longest_session =
             role.longest_session.max(resolved.aws_session_seconds.unwrap_or_default()).max(USUAL_SESSION);
-        role.attached.extend(
-            aws.policies.iter().map(|it| iam.arn(&format!("policy{PATH}{}", it.name))).chain(aws.attach.clone()),
-        );
+        role.attached.extend(aws.policies.iter().map(|it| policy_arn(iam, &it.name)).chain(aws.attach.clone()));
         wanted.policies.extend(aws.policies.iter().map(|it| (it.name.clone(), it.document())));
         wanted.audiences.insert(audience.clone());
+    }
+    if goal == Goal::Present {
+        let sections = accounts.file.service_accounts.iter().filter_map(|it| it.aws.as_ref());
+        for arn in sections.flat_map(|it| &it.attach).collect::<BTreeSet<_>>() {
+            let made_here = wanted.policies.keys().any(|name| *arn == policy_arn(iam, name));
+            // An operator may be allowed to attach a policy and not to read it, so only a 404 counts.
+            let missing = !made_here
+                && refusal_of(&iam.get("GetPolicy", &[("PolicyArn", arn)]).await).is_some_and(|it| it.status == 404);
+            ensure!(!missing, "the AWS policy {arn} does not exist; correct it under `attach`");
+        }
     }
     let changes = steps::between(&state::read(iam, &wanted).await?, &wanted)?;
     plan.notes.extend(changes.notes);

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use sidekey_injector::pod::items;
 
 use super::iam::Parameters;
 use super::state::{Policy, Role, State};
@@ -38,7 +39,7 @@ pub fn between(state: &State, wanted: &Wanted) -> Result<Changes> {
     }
     for (name, role) in &wanted.roles {
         ensure!(!state.other_roles.contains(&name.to_lowercase()), taken("role", name));
-        changes.write_role(name, role, state.roles.get(name), &wanted.owner);
+        changes.write_role(name, role, &trust_policy(role, wanted), state.roles.get(name), &wanted.owner);
     }
 
     let mut staying = Vec::new();
@@ -79,6 +80,21 @@ pub fn between(state: &State, wanted: &Wanted) -> Result<Changes> {
         }
     }
     Ok(changes)
+}
+
+/// Accounts share a statement where they can, since IAM's usual 2,048 characters hold only about five.
+fn trust_policy(role: &WantedRole, wanted: &Wanted) -> Value {
+    let host = wanted.issuer.trim_start_matches("https://");
+    let statements = role.subjects.iter().map(|(audience, subjects)| {
+        let subjects = if subjects.len() == 1 { json!(subjects.first()) } else { json!(subjects) };
+        json!({
+            "Effect": "Allow",
+            "Principal": { "Federated": wanted.provider_arn },
+            "Action": "sts:AssumeRoleWithWebIdentity",
+            "Condition": { "StringEquals": { format!("{host}:sub"): subjects, format!("{host}:aud"): audience } },
+        })
+    });
+    json!({ "Version": "2012-10-17", "Statement": statements.collect::<Value>() })
 }
 
 fn attached_tag(arn: &str) -> String {
@@ -163,8 +179,7 @@ impl Changes {
         self.add(format!("- AWS policy {name}"), "DeletePolicy", &[("PolicyArn", &policy.arn)]);
     }
 
-    fn write_role(&mut self, name: &str, wanted: &WantedRole, live: Option<&Role>, owner: &str) {
-        let trust = json!({ "Version": "2012-10-17", "Statement": wanted.statements });
+    fn write_role(&mut self, name: &str, wanted: &WantedRole, trust: &Value, live: Option<&Role>, owner: &str) {
         let (text, session, role) = (trust.to_string(), wanted.longest_session.to_string(), ("RoleName", name));
         let Some(live) = live else {
             let parameters = [
@@ -173,13 +188,13 @@ impl Changes {
             ]
             .concat();
             let trusted: Vec<_> =
-                wanted.statements.iter().map(|it| it["Condition"]["StringEquals"].to_string()).collect();
+                items(&trust["Statement"]).map(|it| it["Condition"]["StringEquals"].to_string()).collect();
             self.add(format!("+ AWS role {name}, trusting {}", trusted.join(" and ")), "CreateRole", &parameters);
             return wanted.attached.iter().for_each(|arn| self.attach(name, arn, false));
         };
-        if live.trust != trust {
+        if live.trust != *trust {
             self.add(
-                format!("~ AWS role {name}: its trust{}", difference(&live.trust, &trust)),
+                format!("~ AWS role {name}: its trust{}", difference(&live.trust, trust)),
                 "UpdateAssumeRolePolicy",
                 &[role, ("PolicyDocument", &text)],
             );

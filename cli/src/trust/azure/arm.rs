@@ -45,9 +45,9 @@ fn credential() -> Result<Arc<dyn TokenCredential>> {
 }
 
 impl Arm {
-    /// `None` if the file does not use Azure.
+    /// `None` if the file does not use Azure, and did not before.
     pub async fn connect(accounts: &Accounts<'_>) -> Result<Option<Self>> {
-        if accounts.each.iter().all(|it| it.account.azure.is_none()) {
+        if accounts.now_and_before().all(|it| it.azure.is_none()) {
             return Ok(None);
         }
         let default = match accounts.settings.cloud {

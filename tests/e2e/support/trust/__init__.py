@@ -5,7 +5,7 @@ import os
 
 import yaml
 
-from .shell import EXAMPLES, sidekey
+from ..shell import EXAMPLES, sidekey
 
 
 class Cloud:

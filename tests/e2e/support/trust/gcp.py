@@ -1,0 +1,78 @@
+"""A strict stand-in for Google's IAM, which keeps etags and policy versions."""
+
+import copy
+import json
+
+import pytest
+
+from ..clouds import GCP_ACCOUNT, GCP_PROVIDER, serving
+from ..shell import certificate
+from . import Cloud, reply
+
+URL = "http://127.0.0.1:5003"
+POOL = GCP_PROVIDER.split("/providers/")[0]
+ROLE = "roles/iam.workloadIdentityUser"
+MEMBER = f"principal://iam.googleapis.com/{POOL}/subject/system:serviceaccount:team:app"
+OTHERS = [
+    {"role": ROLE, "members": [MEMBER], "condition": {"expression": "false"}},
+    {"role": ROLE, "members": [f"{MEMBER}-2"]},
+]
+
+
+class Google(Cloud):
+    denied = "PERMISSION_DENIED"
+
+    def __init__(self, variables):
+        super().__init__()
+        self.variables = variables
+        self.reset()
+
+    def reset(self):
+        self.bindings, self.etag, self.racing = copy.deepcopy(OTHERS), 0, []
+        provider = {
+            "state": "ACTIVE",
+            "oidc": {"issuerUri": "https://issuer.test"},
+            "attributeMapping": {"google.subject": "assertion.sub"},
+        }
+        self.resources = {POOL: {"state": "ACTIVE"}, GCP_PROVIDER: provider}
+
+    def error(self, status, code):
+        return *reply(status, {"error": {"code": status, "status": code, "message": code}}), {"Retry-After": "0"}
+
+    def writes(self, call):
+        return "setIamPolicy" in call
+
+    def answer(self, request, body):
+        if request.path == "/token":
+            return reply(200, {"access_token": "operator", "expires_in": 3600})
+        if request.headers["Authorization"] != "Bearer operator":
+            return self.error(401, "UNAUTHENTICATED")
+        resource, account = request.path.removeprefix("/v1/"), f"projects/-/serviceAccounts/{GCP_ACCOUNT}"
+        if request.command == "GET" and resource in self.resources:
+            return reply(200, self.resources[resource])
+        if resource == f"{account}:getIamPolicy?options.requestedPolicyVersion=3" and request.command == "POST":
+            return reply(200, {"version": 3, "etag": str(self.etag), "bindings": self.bindings})
+        if resource != f"{account}:setIamPolicy":
+            return self.error(404, "NOT_FOUND")
+        if self.racing:
+            self.bindings, self.etag = [*self.bindings, self.racing.pop()], self.etag + 1
+        policy = json.loads(body)["policy"]
+        if policy.get("version") != 3 or not all(it["members"] for it in policy["bindings"]):
+            return self.error(400, "INVALID_ARGUMENT")
+        if policy.get("etag", str(self.etag)) != str(self.etag):
+            return self.error(409, "ABORTED")
+        self.bindings, self.etag = policy["bindings"], self.etag + 1
+        return reply(200, policy)
+
+
+@pytest.fixture
+def google(tmp_path):
+    key = certificate(tmp_path, "operator", "operator.test")[1].read_text()
+    (tmp_path / "key.json").write_text(
+        json.dumps({"private_key": key, "client_email": "operator@example.test", "token_uri": f"{URL}/token"})
+    )
+    google = Google(
+        {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "key.json"), "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": f"{URL}/"}
+    )
+    with serving(("127.0.0.1", 5003), google.handle):
+        yield google
