@@ -61,14 +61,15 @@ impl TokenFile {
 pub struct Assertion(pub String);
 
 impl Assertion {
-    /// What the cloud must trust, for an error message.
-    pub fn presented(&self) -> String {
+    /// A provider's refusal, then what it must trust, then the mend.
+    pub fn explain(&self, refusal: &str, mend: &str) -> String {
         let claims = claims(&self.0);
         let claim = |name: &str| match &claims[name] {
             Value::Array(all) if all.len() == 1 => clip(all[0].to_string(), 250),
             value => clip(value.to_string(), 250),
         };
-        format!("The pod presented issuer {}, subject {} and audience {}.", claim("iss"), claim("sub"), claim("aud"))
+        let (refusal, [issuer, subject, audience]) = (refusal.trim_end_matches('.'), ["iss", "sub", "aud"].map(claim));
+        format!("{refusal}. The pod presented issuer {issuer}, subject {subject} and audience {audience}. {mend}")
     }
 
     /// A provider's words on one short line, without this token or any other, should it have echoed one.

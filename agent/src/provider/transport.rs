@@ -120,7 +120,10 @@ fn unreachable(error: reqwest::Error) -> Failure {
     let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
     let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
     let (code, mend) = if causes.contains("certificate") {
-        ("tls", "if a private CA signs it, set the annotation sidekey.dev/ca-configmap or SSL_CERT_FILE")
+        (
+            "tls",
+            "if a private CA signs it, set the annotation sidekey.dev/ca-configmap, the install value defaults.ca-bundle, or SSL_CERT_FILE",
+        )
     } else if causes.contains("dns error") {
         ("dns", "check the pod's DNS")
     } else {

@@ -107,6 +107,7 @@ fn selectors_give_the_named_identity_or_none() {
         {
             assert!(!ask(selector).is(400, "Identity not found").body.contains("eyJ"));
         }
+        assert_eq!(agent.log().matches("identity_not_found").count(), 1);
     });
 }
 

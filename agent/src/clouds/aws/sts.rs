@@ -88,7 +88,7 @@ pub fn read(answer: &Answer, assertion: &Assertion) -> Result<Grant<Credentials>
 fn classify(answer: &Answer, error: &Error, assertion: &Assertion) -> Failure {
     let code = assertion.quote(&error.code);
     let words = format!("{code}: {}", assertion.quote(&error.message));
-    let presented = |mend: &str| format!("{words} {} {mend}", assertion.presented());
+    let presented = |mend: &str| assertion.explain(&words, mend);
     let (kind, message) = match code.as_str() {
         "AccessDenied" | "IDPRejectedClaim" => {
             (Kind::Refused, presented("Check that the role exists, and that its trust policy names exactly these."))

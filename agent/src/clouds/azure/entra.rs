@@ -19,7 +19,7 @@ pub fn read(answer: &Answer, assertion: &Assertion) -> Result<Grant<String>, Fai
     };
     let code = format!("AADSTS{number}");
     let words = if words.contains(&code) { words } else { format!("{code}: {words}") };
-    let presented = |mend: &str| format!("{words} {} {mend}", assertion.presented());
+    let presented = |mend: &str| assertion.explain(&words, mend);
     let (kind, message) = match number {
         70021 | 700211 | 700212 | 700213 | 7002138 => (
             Kind::Refused,

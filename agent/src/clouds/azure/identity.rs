@@ -8,6 +8,8 @@ use tracing::warn;
 use crate::failure::{Failure, Kind};
 use crate::provider::claims;
 
+const NOT_FOUND: &str = "identity_not_found";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SelectorKind {
     Client,
@@ -67,7 +69,7 @@ impl Selector<'_> {
 
 /// Clients recognise these words.
 fn not_found(why: &str) -> Failure {
-    Failure::new(Kind::Refused, "identity_not_found", format!("Identity not found: {why}"))
+    Failure::new(Kind::Refused, NOT_FOUND, format!("Identity not found: {why}"))
 }
 
 /// A client ID.
@@ -82,6 +84,7 @@ pub struct Identities {
     /// Object ID or resource ID, then client ID.
     mapping: Vec<(String, String)>,
     warned: Cell<bool>,
+    logged_not_found: Cell<bool>,
 }
 
 impl Identities {
@@ -91,7 +94,7 @@ impl Identities {
             _ => Err(format!("{text:?} is not OBJECT_ID=CLIENT_ID or RESOURCE_ID=CLIENT_ID")),
         };
         let mapping = mapping.iter().map(pair).collect::<Result<_, _>>()?;
-        Ok(Self { default: default.map(str::to_owned), mapping, warned: false.into() })
+        Ok(Self { default: default.map(str::to_owned), mapping, warned: false.into(), logged_not_found: false.into() })
     }
 
     pub fn default(&self) -> Option<&str> {
@@ -100,7 +103,8 @@ impl Identities {
 
     pub fn choose<'a>(&'a self, selector: Option<&'a Selector<'_>>) -> Result<Choice<'a>, Failure> {
         let Some(selector) = selector else {
-            let why = "send client_id, or annotate the service account with azure.workload.identity/client-id";
+            let why = "the pod has no default one; send client_id, or give the service account the annotation \
+                       azure.workload.identity/client-id, as `sidekey trust` does, and restart the pod";
             return self.default().map(Choice::Certain).ok_or_else(|| not_found(why));
         };
         if selector.kind == SelectorKind::Client {
@@ -119,6 +123,13 @@ impl Identities {
             .filter(|default| !has_other_id(default))
             .map(Choice::IfClaimsAgree)
             .ok_or_else(|| selector.not_found())
+    }
+
+    /// No exchange logs this refusal, and many clients hide it. Once is enough, and a caller cannot flood the log.
+    pub fn log_first_not_found(&self, failure: &Failure) {
+        if failure.code == NOT_FOUND && !self.logged_not_found.replace(true) {
+            warn!(cloud = "azure", code = NOT_FOUND, "{}", failure.message);
+        }
     }
 
     pub fn warn_once(&self, selector: &Selector<'_>) {

@@ -112,7 +112,10 @@ impl Cloud for Azure {
         };
         let reply = match protocol.turn_away(call) {
             Some(refusal) => refusal,
-            None => self.token(call).await.unwrap_or_else(|failure| protocol.failure(&failure)),
+            None => self.token(call).await.unwrap_or_else(|failure| {
+                self.identities.log_first_not_found(&failure);
+                protocol.failure(&failure)
+            }),
         };
         Some((protocol.route(), reply))
     }

@@ -100,7 +100,7 @@ pub fn read_sts(answer: &Answer, assertion: &Assertion) -> Result<Grant<String>,
     };
     if kind == Kind::Refused && code != "invalid_scope" {
         let mend = "Check the provider's name, issuer, allowed audiences and attribute condition.";
-        message = format!("{message} {} {mend}", assertion.presented());
+        message = assertion.explain(&message, mend);
     }
     Err(answer.failure(kind, &code, message))
 }
@@ -118,7 +118,7 @@ pub fn read_iam(answer: &Answer, assertion: &Assertion, federated: &Assertion) -
     let mut message = format!("{code}: {}", federated.quote(body["error"]["message"].as_str().unwrap_or_default()));
     if code == "PERMISSION_DENIED" {
         let mend = "Check that this subject has roles/iam.workloadIdentityUser on the Google service account.";
-        message = format!("{message} {} {mend}", assertion.presented());
+        message = assertion.explain(&message, mend);
     }
     Err(answer.failure(answer.kind(), &code, message))
 }
