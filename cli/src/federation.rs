@@ -14,6 +14,10 @@ pub fn audience<'a>(injected: &'a Value, cloud: &str) -> Option<&'a str> {
     volume["projected"]["sources"][0]["serviceAccountToken"]["audience"].as_str()
 }
 
+pub fn is_injected(pod: &Value) -> bool {
+    CLOUDS.iter().any(|cloud| audience(pod, cloud).is_some())
+}
+
 pub async fn published_issuer(cluster: &Cluster) -> Result<Option<String>, ApiError> {
     Ok(cluster.get("/.well-known/openid-configuration").await?.and_then(|it| it["issuer"].as_str().map(str::to_owned)))
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod findings;
 mod probe;
+mod replicas;
 mod targets;
 mod workload;
 

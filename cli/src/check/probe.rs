@@ -66,8 +66,8 @@ fn report(verdict: &Value, check: &str, findings: &mut Findings) {
     match verdict["error"].as_str() {
         None => findings.pass(check, format!("{cloud} gave a credential")),
         Some(error) => {
-            let (cause, mend) =
-                error.find(" Check ").map_or((error, "see docs/troubleshooting.md"), |at| error.split_at(at));
+            let parts = error.find(" Check ").map(|at| error.split_at(at)).or(error.rsplit_once("; "));
+            let (cause, mend) = parts.unwrap_or((error, "see docs/troubleshooting.md"));
             findings.add(Status::Fail, check, format!("{cloud}: {cause}"), mend.trim());
         }
     }

@@ -1,16 +1,14 @@
 //! Checks of one workload: its keys, its admission, its room in the quota, and what its cloud must trust.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use sidekey_injector::clouds::subject;
 use sidekey_injector::pod::{self, Wants, items};
-use sidekey_injector::settings::Selector;
-use sidekey_injector::sidecar::AGENT;
 use sidekey_injector::sizing::{QuotaUse, Report};
 use sidekey_injector::{Facts, inject, keys, spelling};
 
 use super::Scene;
 use super::findings::{Findings, Status, missing_right};
+use super::replicas::Replicas;
 use super::targets::Target;
 use crate::federation;
 use crate::trial::{self, Webhook};
@@ -59,9 +57,10 @@ pub async fn examine(scene: &Scene, target: &Target, findings: &mut Findings) ->
     json_patch::patch(&mut injected, &injection.patch).ok()?;
 
     // The webhook's own answer is the truth. Where there is none, ours is tried in its place.
-    let is_injected = |pod: &Value| federation::CLOUDS.iter().any(|cloud| federation::audience(pod, cloud).is_some());
     let verdict = match trial::create(&scene.cluster, &scene.namespace, &plain, true).await {
-        Ok(pod) if !is_injected(&pod) => trial::create(&scene.cluster, &scene.namespace, &injected, true).await,
+        Ok(pod) if !federation::is_injected(&pod) => {
+            trial::create(&scene.cluster, &scene.namespace, &injected, true).await
+        }
         verdict => verdict,
     };
     let replicas = Replicas::of(&target.workload, &scene.pods);
@@ -93,6 +92,12 @@ pub async fn examine(scene: &Scene, target: &Target, findings: &mut Findings) ->
     if let Some(report) = injection.sizing.as_ref().filter(|_| !target.workload.is_null()) {
         room(&target.workload, &replicas, report, &check("quota"), findings);
     }
+    if let Some((name, variable)) = replicas.outdated(&facts, &settings) {
+        let message =
+            format!("the pod {name} is older than its service account's identity, and has another {variable} or none");
+        let mend = "pods are injected only when created; use `kubectl rollout restart`, or `sidekey inject` again if you use that";
+        findings.add(Status::Warn, &check("pods"), message, mend);
+    }
     trust(scene, account, &injected, &check("trust"), findings).await;
     Some(injected)
 }
@@ -111,46 +116,10 @@ fn as_pod(Target { template, workload, .. }: &Target) -> Value {
     pod
 }
 
-/// How many pods a workload wants, and how many it has without and with a sidecar.
-struct Replicas {
-    wanted: u64,
-    plain: u32,
-    injected: u32,
-}
-
-impl Replicas {
-    fn of(workload: &Value, pods: &[Value]) -> Self {
-        let counts = [
-            "/spec/replicas",
-            "/spec/parallelism",
-            "/spec/jobTemplate/spec/parallelism",
-            "/status/desiredNumberScheduled",
-        ];
-        let selector = Selector::deserialize(&workload["spec"]["selector"]).ok();
-        let own = |pod: &&Value| {
-            selector.as_ref().map_or(pod["metadata"]["uid"] == workload["metadata"]["uid"], |it| {
-                it.matches(&pod["metadata"]["labels"])
-            })
-        };
-        let count = |injected| {
-            pods.iter().filter(own).filter(|it| pod::container(it, AGENT).is_some() == injected).count() as u32
-        };
-        Self {
-            wanted: counts.iter().find_map(|pointer| workload.pointer(pointer)?.as_u64()).unwrap_or(1),
-            plain: count(false),
-            injected: count(true),
-        }
-    }
-
-    fn all_exist(&self) -> bool {
-        u64::from(self.plain + self.injected) >= self.wanted
-    }
-}
-
-fn room(workload: &Value, pods: &Replicas, report: &Report, check: &str, findings: &mut Findings) {
-    let replicas = pods.wanted;
+fn room(workload: &Value, pods: &Replicas<'_>, report: &Report, check: &str, findings: &mut Findings) {
+    let (replicas, (plain, injected)) = (pods.wanted, pods.counts());
     let uses = report.costs.iter().flat_map(|cost| cost.quotas.iter().map(move |quota| (cost, quota)));
-    let spare = |quota: &QuotaUse| quota.room(pods.plain, pods.injected);
+    let spare = |quota: &QuotaUse| quota.room(plain, injected);
     let Some((cost, quota)) = uses.min_by_key(|(_, quota)| spare(quota)) else {
         return findings.pass(check, "no quota counts its CPU, memory or storage");
     };
@@ -190,7 +159,7 @@ async fn trust(scene: &Scene, account: &str, injected: &Value, check: &str, find
         federation::CLOUDS.iter().filter_map(|cloud| Some((cloud, federation::audience(injected, cloud)?)))
     {
         let shown = issuer.as_deref().unwrap_or("(unknown)");
-        findings.pass(check, format!("{cloud} must trust issuer {shown}, subject {subject}, audience {audience}"));
+        findings.pass(check, format!("{cloud} must trust issuer {shown}, subject {subject}, audience {audience}; only --probe tests that it does"));
     }
     if let Some(issuer) = issuer.filter(|it| !it.starts_with("https://") || it.contains("kubernetes.default")) {
         let mend = "give the API server a public https --service-account-issuer, and publish what `sidekey trust issuer` writes";

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import yaml
 
+from support.clouds import AWS_ROLE
 from support.kube import SYSTEM, base_values, kubeconfig, kubectl, pod, restricted
 from support.shell import DIST, EXAMPLES, background, eventually, sidekey
 
@@ -85,6 +86,17 @@ def test_mistakes_are_found(team, tmp_path):
     assert "did you mean sidekey.dev/prefetch?" in said(report, "warn") and "on the Deployment itself" in said(
         report, "warn"
     )
+
+
+def test_a_pod_that_is_older_than_its_identity_is_found(team):
+    team.apply(workload(), pod("bare"))
+    eventually("the pods", lambda: len(team.pods()) == 2)
+    assert "older" not in said(check("-n", team.name), "warn")
+    team.kubectl("annotate", "serviceaccount", "app", f"sidekey.dev/aws-role-arn={AWS_ROLE}")
+    warned = said(check("-n", team.name), "warn")
+    assert warned.count("has another AWS_ROLE_ARN or none") == 2 and "pod/bare pods" in warned
+    team.kubectl("rollout", "restart", "deployment/app")
+    eventually("the new pod", lambda: "older" not in said(check("-n", team.name, "deploy/app"), "warn"))
 
 
 def test_a_quota_on_the_number_of_pods_is_a_failure(team):
