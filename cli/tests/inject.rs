@@ -114,7 +114,10 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn a_missing_service_account_is_a_warning_only_offline() {
     let outcome = offline(POD);
-    assert!(outcome.code == 0 && outcome.err.contains("service account \"default\" is not in the input"));
+    assert!(
+        outcome.code == 0
+            && outcome.err.contains("service account \"default\" of namespace \"team\" is not in the input")
+    );
     let outcome = run(&[], POD);
     assert!(outcome.code == 1 && outcome.err.contains("use --offline"));
     assert_eq!(run(&["--no-such-flag"], POD).code, 2);

@@ -103,7 +103,7 @@ impl Sources {
         let account_missing = facts.service_account.is_null() && !(account == "default" && given_namespace.is_some());
         let namespace_missing = facts.namespace.is_null() && facts.gaps.is_empty();
         for (missing, what) in [
-            (account_missing, format!("service account {account:?}")),
+            (account_missing, format!("service account {account:?} of namespace {namespace:?}")),
             (namespace_missing, format!("namespace {namespace:?}")),
         ] {
             match (&self.cluster, missing) {
@@ -112,7 +112,7 @@ impl Sources {
                     facts.gaps.push(format!("{what} is not in the input, so what it says of sidekey is unknown"))
                 }
                 (Reach::Connected(_), _) => {
-                    bail!("{what} is neither in the input nor in the cluster; add it, or use --offline")
+                    bail!("{what} is neither in the input nor in the cluster; add it, check -n, or use --offline")
                 }
                 (Reach::Failed(why), _) => bail!("{what} is not in the input, and {why}; add it, or use --offline"),
             }

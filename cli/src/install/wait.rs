@@ -14,6 +14,8 @@ use crate::trial::{self, Webhook};
 use crate::{installation, note};
 
 const STEP: Duration = Duration::from_millis(250);
+/// A ready pod is usually unreachable for a moment, until kube-proxy has caught up.
+const SERVICE_DELAY: Duration = Duration::from_secs(10);
 
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
@@ -94,10 +96,13 @@ pub async fn until_admitting(cluster: &Cluster, namespace: &str, deadline: Deadl
     served.sort_by_key(|it| pod::name(it) != namespace);
     let served =
         served.first().map(pod::name).context("namespaceSelector matches no namespace, so no trial pod can be sent")?;
+    // Early enough that a time-out has the real reason.
+    let quiet_until = Instant::now() + SERVICE_DELAY.min(deadline.0.saturating_duration_since(Instant::now()) / 2);
     let obstacle = async || {
         Ok(match trial::ask_webhook(cluster, served).await {
             Webhook::Injected(_) => None,
             Webhook::NotCalled => Some("it was admitted without being injected".into()),
+            Webhook::Unreachable(_) if Instant::now() < quiet_until => Some("the webhook is not reachable yet".into()),
             Webhook::Unreachable(why) => {
                 Some(format!("{why}; if the API server cannot reach pod addresses, use --net-host"))
             }
