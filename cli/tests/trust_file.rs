@@ -19,6 +19,9 @@ fn each_mistake_is_reported_with_its_line() {
         ("region: eu-west-1", "sessionDuration: 1h", "line 12: serviceAccounts.0.aws.sessionDuration: invalid type"),
         ("Effect: Allow", "Effect: allow", "line 16: serviceAccounts.0.aws.policies.0.statements.0.Effect"),
         ("Action:", "Actions:", "line 17: serviceAccounts.0.aws.policies.0.statements.0.Actions: did you mean Action?"),
+        ("eu-west-1", "eu-west1", "line 12: serviceAccounts.0.aws.region: write it as eu-west-1"),
+        ("s3:GetObject", "[s3:GetObject, PutObject]", "line 17: serviceAccounts.0.aws.policies.0.statements.0.Action"),
+        ("arn:aws:s3:::", "", "line 18: serviceAccounts.0.aws.policies.0.statements.0.Resource: write each as an ARN"),
         ("      region", "     region", "line 12"),
     ] {
         let path = folder.path().join("trust.yaml");

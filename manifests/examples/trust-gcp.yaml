@@ -1,8 +1,8 @@
 # sidekey trust apply -f trust-gcp.yaml
 apiVersion: sidekey.dev/v1
 kind: Trust
-name: example
-# Leave this out to read it from the cluster.
+name: team-gcp # marks what this file makes, so give each file its own
+# Replace this with your cluster's, or remove it to have it read from the cluster.
 issuer: https://issuer.test
 serviceAccounts:
   - name: app

@@ -95,13 +95,17 @@ impl<'a> Accounts<'a> {
 
     /// With no cluster, returns the service accounts for the user to apply.
     pub fn plan<'p>(&'p self, annotations: Annotations, goal: Goal, plan: &mut Plan<'p>) -> Vec<Value> {
+        let listed: BTreeSet<_> = self.file.service_accounts.iter().map(Account::subject).collect();
+        // Those that have left go first, or a cut-off `delete` would leave records that seem to be another file's.
+        for Recorded { account, live } in &self.recorded {
+            plan.marked.extend(account.clouds().map(|cloud| (cloud, account.subject())));
+            if !listed.contains(&account.subject()) {
+                self.plan_one(account, live, &Vec::from_iter(account.clouds()), None, plan);
+            }
+        }
         let mut to_print = Vec::new();
         for (Resolved { account, live, clouds, .. }, wanted) in self.each.iter().zip(annotations) {
             to_print.extend(self.plan_one(account, live, clouds, (goal == Goal::Present).then_some(wanted), plan));
-        }
-        let listed: BTreeSet<_> = self.file.service_accounts.iter().map(Account::subject).collect();
-        for Recorded { account, live } in self.recorded.iter().filter(|it| !listed.contains(&it.account.subject())) {
-            self.plan_one(account, live, &Vec::from_iter(account.clouds()), None, plan);
         }
         to_print
     }
@@ -116,7 +120,11 @@ impl<'a> Accounts<'a> {
     ) -> Option<Value> {
         let (key, record) = (record::key(self.file), json!(wanted.as_ref().map(|_| record::of(account))));
         let mut changes = changes(clouds, live, &wanted.unwrap_or_default());
-        let text = format!("{}: {}", account.title(), describe(&changes));
+        let described = describe(&changes);
+        if described.is_some() && !live.is_null() && !record.is_null() {
+            plan.notes.push(format!("running pods of the {} keep their old identity until restarted", account.title()));
+        }
+        let text = format!("{}: {}", account.title(), described.unwrap_or(format!("the annotation {key}")));
         if live["metadata"]["annotations"][&key] != record {
             changes[&key] = record;
         }
@@ -142,11 +150,11 @@ impl<'a> Accounts<'a> {
 }
 
 /// As `kubectl annotate` takes them, without our bookkeeping.
-fn describe(changes: &Value) -> String {
+fn describe(changes: &Value) -> Option<String> {
     let shown = pod::entries(changes).filter(|(key, _)| *key != keys::TRUST_KEYS);
     let words: Vec<_> =
         shown.map(|(key, value)| value.as_str().map_or(format!("{key}-"), |text| format!("{key}={text}"))).collect();
-    if words.is_empty() { "its record of this file".into() } else { words.join(" ") }
+    (!words.is_empty()).then(|| words.join(" "))
 }
 
 async fn issuer(file: &File, cluster: Option<&Cluster>) -> Result<String> {

@@ -13,10 +13,11 @@ mod http;
 mod issuer;
 mod record;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Subcommand;
 
 use crate::connection::Connection;
@@ -57,6 +58,9 @@ struct Source {
     /// Use no cluster: take the issuer from the file, and print the service accounts
     #[arg(long)]
     offline: bool,
+    /// Go on even if all that was made under this file's name is for other service accounts or clouds
+    #[arg(long)]
+    prune: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,12 +77,25 @@ struct Plan<'a> {
     steps: Vec<(String, Action<'a>)>,
     /// What is left alone, and why.
     notes: Vec<String>,
+    /// The cloud and the subject of all that already carries this file's name.
+    marked: BTreeSet<(&'static str, String)>,
 }
 
 impl<'a> Plan<'a> {
     /// `text` starts with +, ~ or -.
     fn add(&mut self, text: String, action: impl Future<Output = Result<()>> + 'a) {
         self.steps.push((text, Box::pin(action)));
+    }
+
+    /// A copy of another file, with its name left as it was, would remove all that the other made.
+    fn suspected_namesake(&self, file: &File) -> Option<String> {
+        let mut listed = file.service_accounts.iter().flat_map(|it| it.clouds().map(|cloud| (cloud, it.subject())));
+        let (cloud, subject) = self.marked.first().filter(|_| !listed.any(|it| self.marked.contains(&it)))?;
+        Some(format!(
+            "a trust file named {} set up {cloud} for {subject}, and this one keeps nothing of what that did; \
+             give this file a name of its own, or use --prune to remove it all",
+            file.name
+        ))
     }
 }
 
@@ -92,16 +109,12 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<()> {
     let file = File::read(&source.filename, &connection.current_namespace())?;
     let cluster = if source.offline { None } else { connection.cluster_if_configured().await? };
     let accounts = Accounts::resolve(&file, cluster).await?;
-    for namespace in accounts.missing_namespaces.iter().filter(|_| goal == Goal::Present) {
-        let why =
-            format!("the namespace {namespace} does not exist; make it with `kubectl create namespace {namespace}`");
-        ensure!(!act, why);
-        note!("warning: {why}");
-    }
-    accounts.recalled_clouds().for_each(|text| note!("note: {text}"));
-    let iam = aws::Iam::connect(&accounts).await?;
-    let arm = azure::Arm::connect(&accounts).await?;
-    let google = gcp::Google::connect(&accounts).await?;
+    let connect = async {
+        let (iam, arm) = (aws::Iam::connect(&accounts).await?, azure::Arm::connect(&accounts).await?);
+        anyhow::Ok((iam, arm, gcp::Google::connect(&accounts).await?))
+    };
+    let (iam, arm, google) =
+        connect.await.inspect_err(|_| accounts.recalled_clouds().for_each(|text| note!("note: {text}")))?;
 
     let (mut plan, mut annotations) = (Plan::default(), accounts.annotations_from_file());
     if let Some(iam) = &iam {
@@ -115,14 +128,22 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<()> {
     }
     let to_print = accounts.plan(annotations, goal, &mut plan);
 
+    let missing = accounts.missing_namespaces.iter().filter(|_| goal == Goal::Present).map(|namespace| {
+        format!("the namespace {namespace} does not exist; make it with `kubectl create namespace {namespace}`")
+    });
+    for obstacle in missing.chain(plan.suspected_namesake(&file).filter(|_| !source.prune)) {
+        ensure!(!act, obstacle);
+        note!("warning: {obstacle}");
+    }
     plan.notes.iter().for_each(|text| note!("note: {text}"));
     if plan.steps.is_empty() {
         note!("nothing to change");
     }
     for (text, action) in plan.steps {
         if act {
-            action.await.with_context(|| {
-                format!("stopped at `{}`; a second run goes on from there", text.lines().next().unwrap_or_default())
+            let step = text.lines().next().unwrap_or_default();
+            action.await.map_err(|cause| {
+                anyhow!("{cause:#}\nIt stopped at `{step}`. Once that is mended, a second run goes on from there")
             })?;
             note!("{text}");
         } else {

@@ -29,10 +29,8 @@ pub fn is_name(name: &str) -> bool {
 }
 
 pub fn is_region(text: &str) -> bool {
-    made_of(text, "-")
-        && text.contains('-')
-        && text == text.to_ascii_lowercase()
-        && text.ends_with(|it: char| it.is_ascii_digit())
+    let numbered = text.rsplit_once('-').is_some_and(|(_, last)| last.parse::<u8>().is_ok());
+    made_of(text, "-") && text == text.to_ascii_lowercase() && numbered
 }
 
 /// `None` unless `arn` is a well-formed role.

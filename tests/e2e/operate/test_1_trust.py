@@ -77,8 +77,13 @@ def test_it_reads_the_issuer_and_annotates_without_disturbing(team, trust, googl
 def test_clouds_and_accounts_that_leave_the_file_lose_their_trust(trust, aws, arm, google):
     trust("apply", file_with(*CLOUDS))
     assert aws.state()["roles"] and arm.credentials and arm.assignments and bound(google) == [MEMBER]
-    said = trust("apply", file_with("gcp")).stderr
-    assert "azure has left the file" in said and (aws.state(), arm.state()) == (NOTHING, [{}, {}])
+    login = google.variables.pop("AZURE_FEDERATED_TOKEN_FILE")
+    assert f"to leave azure as it is, remove the annotation {RECORD}" in refusal(
+        trust("apply", file_with("gcp"), check=False)
+    )
+    google.variables["AZURE_FEDERATED_TOKEN_FILE"] = login
+    assert "until restarted" in trust("apply", file_with("gcp")).stderr
+    assert (aws.state(), arm.state()) == (NOTHING, [{}, {}])
     assert not any("aws" in key or "azure" in key for key in annotations()) and bound(google) == [MEMBER]
 
     moved = file_with("gcp")
@@ -86,7 +91,8 @@ def test_clouds_and_accounts_that_leave_the_file_lose_their_trust(trust, aws, ar
     google.resources |= {name.replace("demo-pool", "next"): google.resources[name] for name in [POOL, GCP_PROVIDER]}
     trust("apply", moved)
     assert bound(google) == [MEMBER.replace("demo-pool", "next")]
-    trust("apply", file_with())
+    assert "--prune" in refusal(trust("apply", file_with("azure"), check=False)) and arm.state() == [{}, {}]
+    trust("apply", file_with(), "--prune")
     assert (google.bindings, annotations()) == (OTHERS, {})
     assert "nothing to change" in trust("apply", file_with()).stderr and google.calls == []
 
@@ -95,7 +101,7 @@ def test_a_removal_that_is_cut_off_at_any_call_is_finished_by_the_next(trust, ar
     for cloud, name, state in [(arm, "azure", arm.state), (google, "gcp", lambda: google.bindings)]:
         cloud.variables, before = google.variables | {"CLOUDSDK_AUTH_ACCESS_TOKEN": "operator"}, state()
         cloud.survives_a_cut_at_every_call(
-            "apply", file_with(), lambda name=name: trust("apply", file_with(name)), state
+            "apply", file_with(), lambda name=name: trust("apply", file_with(name)), state, "--prune"
         )
         assert (state(), annotations()) == (before, {})
 
@@ -105,7 +111,7 @@ def test_a_copied_record_removes_nothing_of_another_account_or_cluster(team, tru
     record, made = annotations()[RECORD], arm.state()
     team.kubectl("create", "serviceaccount", "forger")
     team.kubectl("annotate", "serviceaccount", "forger", f"trust.sidekey.dev/other={record}")
-    trust("apply", file_with() | {"name": "other"})
+    trust("apply", file_with() | {"name": "other"}, "--prune")
     assert (arm.state(), bound(google), annotations("forger")) == (made, [MEMBER], {})
 
     google.resources[GCP_PROVIDER]["oidc"]["issuerUri"] = "https://production.test"
@@ -139,5 +145,5 @@ def test_an_operator_of_one_namespace_finds_what_left_there(team, trust, google)
     team.kubectl("create", "rolebinding", "operator", "--clusterrole=edit", "--user=operator")
     trust("apply", file_with("gcp"))
     renamed = file_with("gcp", name="renamed") | {"issuer": "https://issuer.test"}
-    assert "only this file's namespaces" in trust("apply", renamed, "--as=operator").stderr
+    assert "only this file's namespaces" in trust("apply", renamed, "--as=operator", "--prune").stderr
     assert (bound(google), annotations()) == ([MEMBER.replace(":app", ":renamed")], {})

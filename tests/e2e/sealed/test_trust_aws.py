@@ -151,3 +151,15 @@ def test_a_mistyped_attachment_stops_it_before_any_change(aws):
     document["serviceAccounts"][0]["aws"]["attach"] = [POLICY, "arn:aws:iam::123456789012:policy/raed"]
     assert "policy/raed does not exist" in refusal(aws.trust("apply", document, check=False))
     assert aws.state() == NOTHING
+
+
+def test_a_copy_that_kept_the_files_name_removes_nothing(aws):
+    aws.trust("apply", example("aws"))
+    before, copied = aws.state(), yaml.safe_load(yaml.safe_dump(example("aws")).replace("team", "billing"))
+    copied["name"] = example("aws")["name"]
+    assert "warning: a trust file named team-aws" in aws.trust("plan", copied).stderr
+    for verb in ["apply", "delete"]:
+        assert "system:serviceaccount:team:app" in refusal(aws.trust(verb, copied, check=False))
+    assert aws.state() == before
+    aws.trust("apply", copied, "--prune")
+    assert list(aws.state()["roles"]) == ["billing-app"]

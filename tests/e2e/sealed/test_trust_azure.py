@@ -30,9 +30,10 @@ def test_the_life_cycle_through_conflicts_and_a_principal_that_is_not_known_yet(
     assert account["metadata"]["annotations"]["azure.workload.identity/client-id"] == CLIENT_ID
     assert (list(arm.credentials.values()), len(arm.assignments), arm.not_yet) == ([credential("app")], 1, [])
     assert "nothing to change" in arm.trust("apply", example("azure")).stderr
-    arm.trust("apply", with_accounts("name.with.dots"))
+    assert "a name of its own" in refusal(arm.trust("apply", with_accounts("name.with.dots"), check=False))
+    arm.trust("apply", with_accounts("name.with.dots"), "--prune")
     assert list(arm.credentials.values()) == [credential("name.with.dots")]
-    arm.trust("delete", example("azure"))
+    assert '- Azure role "Storage Blob Data Reader"' in arm.trust("delete", with_accounts("name.with.dots")).stderr
     assert arm.state() == [{}, {}]
 
 

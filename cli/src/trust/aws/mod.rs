@@ -84,7 +84,9 @@ pub async fn plan<'a>(
             ensure!(!missing, "the AWS policy {arn} does not exist; correct it under `attach`");
         }
     }
-    let changes = steps::between(&state::read(iam, &wanted).await?, &wanted)?;
+    let state = state::read(iam, &wanted).await?;
+    plan.marked.extend(state.roles.values().flat_map(|it| steps::subjects(&it.trust)).map(|it| ("aws", it.into())));
+    let changes = steps::between(&state, &wanted)?;
     plan.notes.extend(changes.notes);
     for step in changes.steps {
         plan.add(step.text, async move { iam.change(step.action, step.parameters).await });

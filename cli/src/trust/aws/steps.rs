@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use sidekey_injector::pod::items;
+use sidekey_injector::pod::{entries, items};
 
 use super::iam::Parameters;
 use super::state::{Policy, Role, State};
@@ -95,6 +95,13 @@ fn trust_policy(role: &WantedRole, wanted: &Wanted) -> Value {
         })
     });
     json!({ "Version": "2012-10-17", "Statement": statements.collect::<Value>() })
+}
+
+/// Those that a trust policy names.
+pub fn subjects(trust: &Value) -> Vec<&str> {
+    let conditions = items(&trust["Statement"]).flat_map(|it| entries(&it["Condition"]["StringEquals"]));
+    let named = conditions.filter(|(key, _)| key.ends_with(":sub")).map(|(_, subjects)| subjects);
+    named.flat_map(|it| items(it).chain([it])).filter_map(Value::as_str).collect()
 }
 
 fn attached_tag(arn: &str) -> String {
@@ -193,8 +200,11 @@ impl Changes {
             return wanted.attached.iter().for_each(|arn| self.attach(name, arn, false));
         };
         if live.trust != *trust {
+            let (was, now) = (subjects(&live.trust).join(", "), subjects(trust).join(", "));
+            let change =
+                if was == now { difference(&live.trust, trust) } else { format!("\n    was {was}\n    now {now}") };
             self.add(
-                format!("~ AWS role {name}: its trust{}", difference(&live.trust, trust)),
+                format!("~ AWS role {name}: its trust{change}"),
                 "UpdateAssumeRolePolicy",
                 &[role, ("PolicyDocument", &text)],
             );
@@ -213,7 +223,7 @@ impl Changes {
         for key in live.tags.keys().filter(|key| key.starts_with(ATTACHED_TAG) && !wanted_tags.contains(key)) {
             live.attached.iter().filter(|arn| attached_tag(arn) == *key).for_each(|arn| self.detach(name, arn));
             self.add(
-                format!("~ AWS role {name}: remove the tag {key}"),
+                format!("~ AWS role {name}: remove the tag that noted a past attachment"),
                 "UntagRole",
                 &[role, ("TagKeys.member.1", key)],
             );
@@ -225,7 +235,7 @@ impl Changes {
         if !tagged {
             let key = attached_tag(arn);
             self.add(
-                format!("~ AWS role {role}: add the tag {key}"),
+                format!("~ AWS role {role}: note, in a tag, that this file attaches {arn}"),
                 "TagRole",
                 &[&[("RoleName", role)], &tag(&key, "true")[..]].concat(),
             );

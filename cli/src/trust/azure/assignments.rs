@@ -66,10 +66,13 @@ pub async fn plan<'a>(
         }
     }
     for (name, stale) in live.into_iter().filter(|(name, it)| it["name"] == *name && !wanted.contains(name)) {
-        let (scope, role) =
-            (text(&stale["properties"]["scope"]), last_segment(text(&stale["properties"]["roleDefinitionId"])));
+        let [scope, id] = ["scope", "roleDefinitionId"].map(|field| text(&stale["properties"][field]));
+        // Read at its own scope, since the operator may have no right on the subscription that `id` is under.
+        let definition = format!("{scope}/{AUTHORIZATION}/roleDefinitions/{}", last_segment(id));
+        let definition = found(arm.call(DEFINITIONS, "GET", &definition, None).await)?.unwrap_or_default();
+        let role = definition["properties"]["roleName"].as_str().unwrap_or(last_segment(id));
         let (title, path) = (
-            format!("Azure role {role} for {identity} at {scope}"),
+            format!("Azure role {role:?} for {identity} at {scope}"),
             format!("{scope}/{AUTHORIZATION}/roleAssignments/{name}"),
         );
         if shared {

@@ -37,6 +37,9 @@ pub fn plan<'a>(
     let is_ours = |credential: &Value| is_ours(credential, accounts);
     let same = |one: &Value, other: &Value| ["issuer", "subject"].iter().all(|field| one[field] == other[field]);
 
+    plan.marked
+        .extend(live.iter().filter(|it| is_ours(it)).map(|it| ("azure", text(&it["properties"]["subject"]).into())));
+
     // Removals come first, to make room.
     let mut count = live.len();
     for stale in live.iter().filter(|it| is_ours(it) && !wanted.iter().any(|wanted| same(wanted, &it["properties"]))) {

@@ -163,6 +163,16 @@ impl Aws {
                     let one = statement[key].is_null() != statement[format!("Not{key}")].is_null();
                     found.require(one, at.clone(), &format!("give either {key} or Not{key}"));
                 }
+                for (key, value) in entries(statement) {
+                    let (shaped, form): (fn(&str) -> bool, _) = match key.trim_start_matches("Not") {
+                        "Action" => (|it| it.contains(':'), "write each as s3:GetObject, or \"*\""),
+                        "Resource" => (|it| it.starts_with("arn:"), "write each as an ARN, or \"*\""),
+                        _ => continue,
+                    };
+                    let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                    let sound = all.iter().all(|it| it.as_str().is_some_and(|it| it == "*" || shaped(it)));
+                    found.require(sound && !all.is_empty(), format!("{at}/{key}"), form);
+                }
             }
         }
     }

@@ -35,19 +35,19 @@ class Cloud:
         variables = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", **self.variables}
         return sidekey("trust", verb, "-f", "-", *flags, input=yaml.safe_dump(document), env=variables, **options)
 
-    def survives_a_cut_at_every_call(self, verb, document, prepare, state):
+    def survives_a_cut_at_every_call(self, verb, document, prepare, state, *flags):
         """Wherever a run is cut off, the next one ends in the state that an undisturbed run does."""
         prepare()
-        self.trust(verb, document)
+        self.trust(verb, document, *flags)
         expected, count = state(), len(self.calls)
         for number in range(1, count + 1):
             prepare()
             self.trouble = lambda it, number=number: (
                 ["refused", "lost"][self.writes(self.calls[-1])] if it == number else None
             )
-            assert self.trust(verb, document, check=False).returncode == 1, self.calls[-1]
+            assert self.trust(verb, document, *flags, check=False).returncode == 1, self.calls[-1]
             self.trouble = lambda _: None
-            self.trust(verb, document)
+            self.trust(verb, document, *flags)
             assert state() == expected, f"after a cut at call {number}"
 
 

@@ -15,7 +15,10 @@ from . import Cloud, example, reply
 URL = "http://127.0.0.1:5002"
 IDENTITY = example("azure")["serviceAccounts"][0]["azure"]["identity"]
 READER = "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1"
-DEFINITION = {"id": f"/{'/'.join(IDENTITY.split('/')[1:3])}/providers/Microsoft.Authorization/roleDefinitions/{READER}"}
+DEFINITION = {
+    "id": f"/{'/'.join(IDENTITY.split('/')[1:3])}/providers/Microsoft.Authorization/roleDefinitions/{READER}",
+    "properties": {"roleName": "Storage Blob Data Reader"},
+}
 
 
 class Arm(Cloud):
