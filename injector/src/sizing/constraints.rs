@@ -66,7 +66,8 @@ pub fn for_member(
         let source = format!("the pod-level request of {}", resource.show(value));
         cap_total(&mut within_budget, Side::Request, own[0], Bound { value, source });
     }
-    Constraints { preferred: [within_budget, within_quota], firm }
+    let quota_counts_limit = policy.quotas(class).any(|quota| quota.hard(resource, Side::Limit).is_some());
+    Constraints { preferred: [within_budget, within_quota], firm, quota_counts_limit }
 }
 
 fn container_limit_ranges(rules: &mut Rules, resource: Resource, policy: &Policy<'_>) {

@@ -31,6 +31,8 @@ pub struct Constraints {
     /// and the room in a quota, of which only the API server is a reliable judge.
     pub preferred: [Rules; 2],
     pub firm: Rules,
+    /// If so, a limit of 0 would slip an unlimited container under that quota.
+    pub quota_counts_limit: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,10 +70,19 @@ pub fn solve(resource: Resource, wishes: &Wishes, constraints: &Constraints) -> 
         Shape::Limited => limited(resource, wishes, rules.clone()),
         _ => unlimited(wishes, rules.clone(), shape == Shape::ZeroLimit),
     };
-    let all_rules = || constraints.preferred.iter().chain([&constraints.firm]);
-    let mut attempts = [shapes, last_resort]
+    let [within_budget, within_quota] = &constraints.preferred;
+    let (preferred, firm) = ([within_budget, within_quota], [&constraints.firm]);
+    let to_fit_quota = if constraints.quota_counts_limit { &[] } else { last_resort };
+    let rounds: [(&[Shape], &[&Rules]); 5] = [
+        (shapes, &preferred),
+        (to_fit_quota, &preferred),
+        (shapes, &firm),
+        (last_resort, &preferred),
+        (last_resort, &firm),
+    ];
+    let mut attempts = rounds
         .into_iter()
-        .flat_map(|shapes| all_rules().flat_map(move |rules| shapes.iter().map(move |it| (*it, rules))));
+        .flat_map(|(shapes, all)| all.iter().flat_map(move |rules| shapes.iter().map(move |shape| (*shape, *rules))));
     let Some(mut solution) = attempts.find_map(|(shape, rules)| attempt(shape, rules).ok()) else {
         return attempt(
             if shapes.contains(&Shape::Limited) { Shape::Limited } else { Shape::Unlimited },
@@ -165,7 +176,9 @@ fn unlimited(Wishes { request, limit }: &Wishes, mut rules: Rules, write_zero: b
         return Err(Conflict::Demanded { side: "limit", by: source.into(), left_out_by: limit.source.clone() });
     }
     rules.request.pin(request);
-    let demand = rules.request.must_be_written().map(str::to_owned);
+    // Beside a limit of 0, a request that is left out becomes 0 before any LimitRange or quota sees it.
+    let follows_limit = write_zero && request.fixed;
+    let demand = rules.request.must_be_written().filter(|_| !follows_limit).map(str::to_owned);
     if let (None, true, Some(by)) = (request.value, request.fixed, &demand) {
         let Some(filled_in) = rules.request.filled_in.clone() else {
             return Err(Conflict::Demanded { side: "request", by: by.clone(), left_out_by: request.source.clone() });

@@ -132,6 +132,10 @@ fn defaults_fit_the_room_in_a_pod_limit_range() {
     range(json!({"max": {"cpu": "100m"}}))
         .limits("Container", json!({"default": {"cpu": "50m"}}))
         .sized("0/0 8Mi/32Mi");
+    range(json!({"max": {"cpu": "100m"}}))
+        .limits("Container", json!({"default": {"cpu": "50m"}}))
+        .annotated(json!({"proxy-cpu-request": "none"}))
+        .sized("-/0 8Mi/32Mi");
     range(json!({"maxLimitRequestRatio": {"cpu": 2}})).sized("50m/100m 8Mi/32Mi");
     app("300m/-").limits("Pod", json!({"min": {"cpu": "200m"}})).sized("5m/200m 8Mi/32Mi");
     // A classic sidecar does not run beside the init container, and so fits under its peak.
@@ -184,6 +188,21 @@ fn a_quota_gets_the_keys_that_it_demands_within_the_room_that_it_has() {
     quota(json!({"limits.memory": "950Mi"}))
         .sized("5m/100m 8Mi/32Mi")
         .warned("has 74Mi of limits.memory left, and the pod needs 96Mi");
+}
+
+#[test]
+fn a_limit_that_would_become_the_request_gives_way_to_a_full_quota() {
+    let full = |hard: Value| {
+        app("125m/500m")
+            .annotated(json!({"proxy-cpu-request": "none"}))
+            .limits("Container", json!({"max": {"cpu": "900m"}}))
+            .quota(json!({"hard": hard}), json!({"requests.cpu": "125m"}))
+    };
+    let fitted = full(json!({"requests.cpu": "250m"})).injected();
+    assert_eq!(fitted.agent()["resources"]["limits"]["cpu"], "0");
+    assert!(fitted.agent()["resources"]["requests"]["cpu"].is_null() && fitted.warnings.is_empty());
+    let counted = full(json!({"requests.cpu": "250m", "limits.cpu": "9"})).injected();
+    assert_eq!(counted.warned("has 125m of requests.cpu left").agent()["resources"]["limits"]["cpu"], "100m");
 }
 
 #[test]

@@ -67,7 +67,7 @@ proptest! {
         let (rules, wishes) = (Rules { request, limit, ratios }, Wishes { request: wishes.0, limit: wishes.1 });
         let pairs = (1..=LARGEST).flat_map(|limit| (0..=limit).map(move |request| (Quantity(request), Quantity(limit))));
         let all: Vec<_> = pairs.filter(|(request, limit)| allowed(&rules, &wishes, *request, *limit)).collect();
-        let solved = solve(Resource::Cpu, &wishes, &Constraints { preferred: [rules.clone(), rules.clone()], firm: rules.clone() });
+        let solved = solve(Resource::Cpu, &wishes, &Constraints { preferred: [rules.clone(), rules.clone()], firm: rules.clone(), quota_counts_limit: false });
         let picked = solved.ok().map(|it| (it.request.value.unwrap(), it.limit.value.unwrap()));
         prop_assert!(picked.is_none_or(|(request, limit)| allowed(&rules, &wishes, request, limit)), "{picked:?}");
 
