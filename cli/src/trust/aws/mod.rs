@@ -41,6 +41,11 @@ struct WantedRole {
     attached: BTreeSet<String>,
 }
 
+/// How IAM names an issuer, in an ARN and in a condition's key.
+fn without_scheme(issuer: &str) -> &str {
+    issuer.trim_start_matches("https://")
+}
+
 fn policy_arn(iam: &Iam, name: &str) -> String {
     iam.arn(&format!("policy{PATH}{name}"))
 }
@@ -52,8 +57,7 @@ pub async fn plan<'a>(
     plan: &mut Plan<'a>,
     annotations: &mut Annotations,
 ) -> Result<()> {
-    let host = accounts.issuer.trim_start_matches("https://");
-    let provider_arn = iam.arn(&format!("oidc-provider/{host}"));
+    let provider_arn = iam.arn(&format!("oidc-provider/{}", without_scheme(&accounts.issuer)));
     let mut wanted = Wanted {
         owner: format!("{}:{}", accounts.file.name, fingerprint(&[&accounts.issuer], 8)),
         issuer: accounts.issuer.clone(),
@@ -74,22 +78,24 @@ pub async fn plan<'a>(
         wanted.policies.extend(aws.policies.iter().map(|it| (it.name.clone(), it.document())));
         wanted.audiences.insert(audience.clone());
     }
-    if goal == Goal::Present {
-        let sections = accounts.file.service_accounts.iter().filter_map(|it| it.aws.as_ref());
-        for arn in sections.flat_map(|it| &it.attach).collect::<BTreeSet<_>>() {
-            let made_here = wanted.policies.keys().any(|name| *arn == policy_arn(iam, name));
-            // An operator may be allowed to attach a policy and not to read it, so only a 404 counts.
-            let missing = !made_here
-                && refusal_of(&iam.get("GetPolicy", &[("PolicyArn", arn)]).await).is_some_and(|it| it.status == 404);
-            ensure!(!missing, "the AWS policy {arn} does not exist; correct it under `attach`");
-        }
-    }
+    require_attachable(iam, &wanted).await?;
     let state = state::read(iam, &wanted).await?;
     plan.marked.extend(state.roles.values().flat_map(|it| steps::subjects(&it.trust)).map(|it| ("aws", it.into())));
     let changes = steps::between(&state, &wanted)?;
     plan.notes.extend(changes.notes);
     for step in changes.steps {
         plan.add(step.text, async move { iam.change(step.action, step.parameters).await });
+    }
+    Ok(())
+}
+
+async fn require_attachable(iam: &Iam, wanted: &Wanted) -> Result<()> {
+    let attached: BTreeSet<_> = wanted.roles.values().flat_map(|it| it.attached.clone()).collect();
+    let made_here = wanted.policies.keys().map(|name| policy_arn(iam, name)).collect();
+    for arn in attached.difference(&made_here) {
+        // An operator may be allowed to attach a policy and not to read it, so only a 404 counts.
+        let missing = refusal_of(&iam.get("GetPolicy", &[("PolicyArn", arn)]).await).is_some_and(|it| it.status == 404);
+        ensure!(!missing, "the AWS policy {arn} does not exist; correct it under `attach`");
     }
     Ok(())
 }

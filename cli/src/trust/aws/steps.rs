@@ -6,7 +6,7 @@ use sidekey_injector::pod::{entries, items};
 
 use super::iam::Parameters;
 use super::state::{Policy, Role, State};
-use super::{ATTACHED_TAG, OWNER_TAG, PATH, Wanted, WantedRole};
+use super::{ATTACHED_TAG, OWNER_TAG, PATH, Wanted, WantedRole, without_scheme};
 use crate::trust::fingerprint;
 
 const MOST_VERSIONS: usize = 5;
@@ -84,7 +84,7 @@ pub fn between(state: &State, wanted: &Wanted) -> Result<Changes> {
 
 /// Accounts share a statement where they can, since IAM's usual 2,048 characters hold only about five.
 fn trust_policy(role: &WantedRole, wanted: &Wanted) -> Value {
-    let host = wanted.issuer.trim_start_matches("https://");
+    let host = without_scheme(&wanted.issuer);
     let statements = role.subjects.iter().map(|(audience, subjects)| {
         let subjects = if subjects.len() == 1 { json!(subjects.first()) } else { json!(subjects) };
         json!({

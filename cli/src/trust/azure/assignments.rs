@@ -68,8 +68,7 @@ pub async fn plan<'a>(
     for (name, stale) in live.into_iter().filter(|(name, it)| it["name"] == *name && !wanted.contains(name)) {
         let [scope, id] = ["scope", "roleDefinitionId"].map(|field| text(&stale["properties"][field]));
         // Read at its own scope, since the operator may have no right on the subscription that `id` is under.
-        let definition = format!("{scope}/{AUTHORIZATION}/roleDefinitions/{}", last_segment(id));
-        let definition = found(arm.call(DEFINITIONS, "GET", &definition, None).await)?.unwrap_or_default();
+        let definition = definition_by_guid(arm, scope, last_segment(id)).await?.unwrap_or_default();
         let role = definition["properties"]["roleName"].as_str().unwrap_or(last_segment(id));
         let (title, path) = (
             format!("Azure role {role:?} for {identity} at {scope}"),
@@ -86,12 +85,16 @@ pub async fn plan<'a>(
     Ok(())
 }
 
+async fn definition_by_guid(arm: &Arm, scope: &str, guid: &str) -> Result<Option<Value>> {
+    found(arm.call(DEFINITIONS, "GET", &format!("{scope}/{AUTHORIZATION}/roleDefinitions/{guid}"), None).await)
+}
+
 /// The ID of the role with this name or GUID.
 async fn role_definition(arm: &Arm, scope: &str, role: &str) -> Result<String> {
-    let collection = format!("{scope}/{AUTHORIZATION}/roleDefinitions");
     let definition = if role.len() == 36 && role.chars().all(|it| it.is_ascii_hexdigit() || it == '-') {
-        found(arm.call(DEFINITIONS, "GET", &format!("{collection}/{role}"), None).await)?
+        definition_by_guid(arm, scope, role).await?
     } else {
+        let collection = format!("{scope}/{AUTHORIZATION}/roleDefinitions");
         arm.list(DEFINITIONS, &collection, Some(&format!("roleName eq '{}'", role.replace('\'', "''")))).await?.pop()
     };
     definition
