@@ -57,11 +57,16 @@ def bound(google):
 
 
 def test_it_reads_the_issuer_and_annotates_without_disturbing(team, trust, google):
-    # One that was there before is not ours to remove, and one that leaves the file goes.
-    team.kubectl("annotate", "serviceaccount", "app", f"iam.gke.io/gcp-service-account={GCP_ACCOUNT}", "own=kept")
+    team.kubectl("annotate", "serviceaccount", "app", "own=kept")
     before, document = annotations(), file_with("gcp")
     document["serviceAccounts"] += file_with("gcp", name="new")["serviceAccounts"]
-    document["serviceAccounts"][0]["gcp"]["project"] = "other"
+    trust("apply", document)
+    assert annotations() == before | annotations("new")
+    trust("delete", document)
+    assert annotations() == before
+    # One that was there before is not ours to remove, and one that leaves the file goes.
+    team.kubectl("annotate", "serviceaccount", "app", f"iam.gke.io/gcp-service-account={GCP_ACCOUNT}")
+    before, document["serviceAccounts"][0]["gcp"]["project"] = annotations(), "other"
     trust("apply", document)
     assert annotations().items() > before.items() and annotations("new")["sidekey.dev/gcp-provider"] == GCP_PROVIDER
     assert MEMBER in bound(google) and "nothing to change" in trust("apply", document).stderr

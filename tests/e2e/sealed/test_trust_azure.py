@@ -33,7 +33,7 @@ def test_the_life_cycle_through_conflicts_and_a_principal_that_is_not_known_yet(
     assert "a name of its own" in refusal(arm.trust("apply", with_accounts("name.with.dots"), check=False))
     arm.trust("apply", with_accounts("name.with.dots"), "--prune")
     assert list(arm.credentials.values()) == [credential("name.with.dots")]
-    assert '- Azure role "Storage Blob Data Reader"' in arm.trust("delete", with_accounts("name.with.dots")).stderr
+    assert '- Azure role "Storage Blob Data Reader"' in arm.trust("delete", example("azure"), "--prune").stderr
     assert arm.state() == [{}, {}]
 
 

@@ -9,10 +9,11 @@ from ..shell import EXAMPLES, sidekey
 
 
 class Cloud:
-    """Subclasses give `variables`, `answer` and `error`."""
+    """Subclasses give `reset`, `answer` and `error`."""
 
-    def __init__(self):
-        self.calls, self.trouble = [], lambda number: None
+    def __init__(self, variables):
+        self.variables, self.calls, self.trouble = variables, [], lambda number: None
+        self.reset()
 
     def handle(self, request, body):
         self.calls.append(request.command + " " + request.path + " " + body.decode())

@@ -18,7 +18,6 @@ NOTHING = {"providers": [], "roles": {}, "policies": {}}
 
 class Aws(Cloud):
     denied = "AccessDenied"
-    variables = {"AWS_ENDPOINT_URL": "http://127.0.0.1:5001", "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
     iam = boto3.client(
         "iam", endpoint_url=MOTO, region_name="us-east-1", aws_access_key_id="a", aws_secret_access_key="b"
     )
@@ -73,7 +72,6 @@ def moto(tmp_path_factory):
 
 @pytest.fixture
 def aws(moto):
-    aws = Aws()
-    aws.reset()
+    aws = Aws({"AWS_ENDPOINT_URL": "http://127.0.0.1:5001", "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"})
     with serving(("127.0.0.1", 5001), aws.handle):
         yield aws

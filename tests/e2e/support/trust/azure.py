@@ -24,11 +24,6 @@ DEFINITION = {
 class Arm(Cloud):
     denied = "AuthorizationFailed"
 
-    def __init__(self, variables):
-        super().__init__()
-        self.variables = variables
-        self.reset()
-
     def reset(self):
         self.credentials, self.assignments, self.not_yet = {}, {}, []
 

@@ -22,11 +22,6 @@ OTHERS = [
 class Google(Cloud):
     denied = "PERMISSION_DENIED"
 
-    def __init__(self, variables):
-        super().__init__()
-        self.variables = variables
-        self.reset()
-
     def reset(self):
         self.bindings, self.etag, self.racing = copy.deepcopy(OTHERS), 0, []
         provider = {
