@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from support.clouds import AWS_ROLE
-from support.kube import SYSTEM, base_values, kubeconfig, kubectl, pod, restricted
+from support.kube import SYSTEM, base_values, containers, get, kubeconfig, kubectl, pod, restricted
 from support.shell import DIST, EXAMPLES, background, eventually, sidekey
 
 
@@ -142,6 +142,23 @@ def test_inside_a_pod_it_works_in_the_pods_namespace(team):
     team.apply(body)
     log = team.logged("doctor", f"Namespace {team.name}")
     assert "azure gave a credential" in log and "FAIL" not in log
+
+
+def test_a_webhook_that_cannot_read_policy_gives_plain_defaults_and_a_warning(team):
+    def admitted():
+        response = team.dry_run(pod())
+        return containers(response.json())[1]["resources"]["limits"]["memory"], response.headers.get("Warning", "")
+
+    assert admitted() == ("32Mi", "")
+    rules = get("/apis/rbac.authorization.k8s.io/v1/clusterroles/sidekey")["rules"]
+    fewer = [it for it in rules if "limitranges" not in it["resources"]]
+    kubectl("patch", "clusterrole", "sidekey", "--patch", json.dumps({"rules": fewer}))
+    try:
+        eventually("the warning", lambda: "could not read the LimitRanges" in admitted()[1])
+        memory, warnings = admitted()
+        assert memory == "32Mi" and "could not read the ResourceQuotas" in warnings
+    finally:
+        kubectl("patch", "clusterrole", "sidekey", "--patch", json.dumps({"rules": rules}))
 
 
 def test_a_webhook_that_is_down_is_a_failure(team, tmp_path):
