@@ -3,8 +3,9 @@
 import json
 import os
 import tarfile
+import uuid
 
-from support.shell import BUILT, DIST, ROOT, run
+from support.shell import BUILT, DIST, ROOT, run, sidekey
 
 
 def shows_the_demo(folder):
@@ -12,7 +13,8 @@ def shows_the_demo(folder):
 
 
 def test_the_archive_runs_the_demo_and_the_binaries_are_static_and_small(tmp_path):
-    [archive] = DIST.glob("*.tar.gz")
+    version = sidekey("--version").stdout.split()[1]
+    [archive] = DIST.glob(f"sidekey-{version}-*.tar.gz")
     run("tar", "-C", tmp_path, "-xf", archive)
     shows_the_demo(tmp_path)
     for name in ["sidekey", "sidekey-agent", "sidekey-init"]:
@@ -53,18 +55,24 @@ def test_cargo_install_from_git_runs_the_demo(tmp_path):
     shows_the_demo(tmp_path / "bin")
 
 
-def test_every_package_builds_from_its_own_files():
+def test_every_package_builds_from_its_own_files(tmp_path):
+    # Cargo serves the packages to each other from a registry in the build folder, knows that registry by its path,
+    # and never unpacks or builds a version from it twice. Under a new name, no earlier run's code can stand in.
+    renamed = tmp_path / uuid.uuid4().hex
+    renamed.symlink_to(BUILT)
     # A package lacks the workspace's profile. With debug information, no dependency that is built already would do.
-    variables = os.environ | {"CARGO_TARGET_DIR": str(BUILT), "CARGO_PROFILE_DEV_DEBUG": "false"}
+    variables = os.environ | {"CARGO_TARGET_DIR": str(renamed), "CARGO_PROFILE_DEV_DEBUG": "false"}
     unpublished = ["--exclude=sidekey-tests", "--exclude=sidekey-benches"]
-    run(
+    packaged = run(
         "cargo",
         "package",
         "--workspace",
         *unpublished,
         "--locked",
         "--allow-dirty",
+        "--color=never",
         cwd=ROOT,
         env=variables,
         timeout=1200,
     )
+    assert "Unpacking sidekey-injector" in packaged.stderr, "the CLI was built against an earlier run's injector"
