@@ -141,3 +141,21 @@ fn items_of(list: Option<Value>) -> Vec<Value> {
 pub fn parse_minor(version: &str) -> Option<u32> {
     version.trim_start_matches('v').strip_prefix("1.")?.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn policy_that_never_comes_is_given_up_on_within_one_admission() {
+        let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = kube::Config::new(format!("http://{}", silent.local_addr().unwrap()).parse().unwrap());
+        let (cluster, began) = (Cluster(config.try_into().unwrap()), Instant::now());
+        let facts = cluster.policy("team").await;
+        assert_eq!((began.elapsed().as_secs(), facts.gaps.len()), (8, 3));
+        assert!(facts.gaps.iter().all(|gap| gap.contains("uses plain defaults")), "{:?}", facts.gaps);
+    }
+}
