@@ -1,6 +1,7 @@
 //! The `sidekey` command. Results go to standard output; progress and warnings to standard error.
 
 mod check;
+mod classes;
 mod connection;
 mod demo;
 mod federation;

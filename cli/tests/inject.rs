@@ -138,3 +138,59 @@ fn explain_shows_origins_moves_and_cost_from_the_inputs_policy() {
         assert!(rows.iter().any(|it| it == row), "{row} is not in\n{out}");
     }
 }
+
+const SANDBOX: &str = "apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: {name: sandbox}\noverhead: {podFixed: {cpu: 30m, memory: 12Mi}}\n";
+
+fn sandboxed_pod() -> String {
+    POD.replace("spec:", "spec:\n  runtimeClassName: sandbox")
+        .replace("app}", "app, resources: {limits: {memory: 64Mi}}}")
+}
+
+fn priority_class(name: &str, value: u32, default: bool) -> String {
+    format!(
+        "apiVersion: scheduling.k8s.io/v1\nkind: PriorityClass\nmetadata: {{name: {name}}}\nvalue: {value}\nglobalDefault: {default}\n"
+    )
+}
+
+/// The agent's memory limit, and the warnings.
+fn memory_beside(pod: &str, others: &[&str]) -> (String, String) {
+    let outcome = offline([&[pod], others].concat().join("---\n"));
+    let spec = &manifest::parse(&outcome.out).unwrap()[0].value["spec"];
+    let given = &manifest::parse_one(pod).unwrap()["spec"];
+    assert!(["overhead", "priorityClassName"].iter().all(|field| spec.get(field) == given.get(field)), "{spec}");
+    (spec["initContainers"][1]["resources"]["limits"]["memory"].as_str().unwrap().into(), outcome.err)
+}
+
+#[test]
+fn a_runtime_classes_overhead_counts_against_the_quota() {
+    let quota = "kind: ResourceQuota\nmetadata: {name: hard}\nspec: {hard: {limits.memory: 96Mi}}\n";
+    let unknown = "overhead of RuntimeClass \"sandbox\" is unknown";
+    let (memory, warnings) = memory_beside(&sandboxed_pod(), &[quota, SANDBOX]);
+    assert!(memory == "20Mi" && !warnings.contains(unknown), "{memory} {warnings}");
+    let (memory, warnings) = memory_beside(&sandboxed_pod(), &[quota]);
+    assert!(memory == "32Mi" && warnings.contains(unknown), "{memory} {warnings}");
+    assert!(!memory_beside(&sandboxed_pod(), &[]).1.contains(unknown), "with no quota, it does not matter");
+}
+
+#[test]
+fn overhead_is_added_to_a_limit_only_where_there_is_one() {
+    let out = run(&["--offline", "--explain"], format!("{}---\n{SANDBOX}", sandboxed_pod())).out;
+    let rows: Vec<_> = out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    for row in ["requests.cpu 30m 35m", "limits.cpu 0 130m", "limits.memory 76Mi 108Mi"] {
+        assert!(rows.iter().any(|it| it == row), "{row} is not in\n{out}");
+    }
+}
+
+#[test]
+fn a_pod_without_a_priority_class_falls_under_the_default_ones_quota() {
+    let quota = "kind: ResourceQuota\nmetadata: {name: usual}\nspec:\n  hard: {limits.memory: 84Mi}\n  \
+                 scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [usual]}]}\n";
+    let (usual, unknown) = (priority_class("usual", 5, true), "default PriorityClass is unknown");
+    let rivals = [priority_class("low", 1, false), priority_class("high", 9, true)];
+    let (memory, warnings) = memory_beside(&sandboxed_pod(), &[quota, &usual, &rivals[0], &rivals[1]]);
+    assert!(memory == "20Mi" && !warnings.contains(unknown), "{memory} {warnings}");
+    let named = sandboxed_pod().replace("spec:", "spec:\n  priorityClassName: low");
+    assert_eq!(memory_beside(&named, &[quota, &usual]).0, "32Mi");
+    let (memory, warnings) = memory_beside(&sandboxed_pod(), &[quota]);
+    assert!(memory == "32Mi" && warnings.contains(unknown), "{memory} {warnings}");
+}

@@ -16,6 +16,7 @@ use serde_json::Value;
 use sidekey_injector::cluster::Cluster;
 use sidekey_injector::{Facts, Settings, pod};
 
+use crate::classes::Classes;
 use crate::connection::Connection;
 use crate::inject::SettingsFlags;
 use crate::manifest::{self, Format};
@@ -55,6 +56,7 @@ struct Scene {
     namespace: String,
     /// Of the namespace; each workload adds its service account.
     facts: Facts,
+    classes: Classes,
     settings: Settings,
     pods: Vec<Value>,
 }
@@ -65,7 +67,9 @@ pub async fn run(arguments: &Arguments, connection: &Connection) -> Result<ExitC
     if let Some(minor) = cluster::version(&cluster, &mut findings).await {
         let facts = Facts { kubernetes_minor: Some(minor), ..cluster.policy(&namespace).await };
         let settings = arguments.settings.resolve((!arguments.namespaced).then_some(&cluster)).await?;
-        examine(Scene { cluster, namespace, facts, settings, pods: Vec::new() }, arguments, &mut findings).await?;
+        let classes = if arguments.namespaced { Classes::default() } else { Classes::read(&cluster).await };
+        examine(Scene { cluster, namespace, facts, classes, settings, pods: Vec::new() }, arguments, &mut findings)
+            .await?;
     }
     output::print(&match arguments.output {
         Some(format) => manifest::write(&[serde_json::json!(findings)], format)?,

@@ -40,7 +40,9 @@ pub async fn examine(scene: &Scene, target: &Target, findings: &mut Findings) ->
         settings.tenant_id = UNKNOWN_TENANT.into();
     }
     let facts = Facts { service_account, gaps: Vec::new(), ..scene.facts.clone() };
-    let injection = inject(&injected, &facts, &settings)
+    let (as_admitted, gaps) = scene.classes.fill_in(&injected, &facts.quotas);
+    gaps.iter().for_each(|gap| findings.unread(&check("classes"), gap));
+    let injection = inject(&as_admitted, &facts, &settings)
         .inspect_err(|it| findings.relay(Status::Fail, &check("injection"), &it.0))
         .ok()?;
     // These two have checks of their own.

@@ -134,8 +134,9 @@ async fn inject_into(
         if pointer.is_empty() { Vec::new() } else { spelling::check_workload(workload, template, settings) };
     let wanted = Wants::of(template, settings)?.anything();
     let facts = if wanted { sources.facts(workload, pod::service_account(template)).await? } else { Facts::default() };
-    let injection = inject(template, &facts, settings)?;
-    warnings.extend(injection.warnings);
+    let (as_admitted, gaps) = sources.classes.fill_in(template, &facts.quotas);
+    let injection = inject(&as_admitted, &facts, settings)?;
+    warnings.extend(gaps.into_iter().chain(injection.warnings));
     let explanation = match (&injection.sizing, template["metadata"]["annotations"][keys::STATUS].as_str()) {
         (Some(report), _) => Some(explain::tables(report)),
         (None, status) => status.map(|status| format!("Injected already: {status}\n")),

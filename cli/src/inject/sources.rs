@@ -8,6 +8,7 @@ use sidekey_injector::cluster::Cluster;
 use sidekey_injector::{Facts, pod};
 
 use super::Arguments;
+use crate::classes::Classes;
 use crate::manifest::{Document, workload};
 
 type ByName = BTreeMap<String, Value>;
@@ -19,6 +20,7 @@ pub struct Sources {
     cluster: Reach,
     kubernetes_minor: Option<u32>,
     policies: HashMap<String, Facts>,
+    pub classes: Classes,
 }
 
 enum Reach {
@@ -43,21 +45,24 @@ impl Sources {
             None => (Reach::Failed("no cluster is configured".into()), None),
         };
         let kubernetes_minor = arguments.kubernetes_version.or(minor);
-        let mut sources =
-            Self { default_namespace, input: HashMap::new(), cluster, kubernetes_minor, policies: HashMap::new() };
+        let classes = match &cluster {
+            Reach::Connected(cluster) => Classes::read(cluster).await,
+            Reach::Offline | Reach::Failed(_) => Classes::unread("it is not in the input"),
+        };
+        let (input, policies) = (HashMap::new(), HashMap::new());
+        let mut sources = Self { default_namespace, input, cluster, kubernetes_minor, policies, classes };
         for Document { value, .. } in documents {
-            let wanted = |it: &workload::Located| {
-                ["Namespace", "ServiceAccount", "LimitRange", "ResourceQuota"].contains(&it.kind.as_str())
-            };
-            for located in workload::objects(value).into_iter().filter(wanted) {
-                let Some(object) = value.pointer(&located.pointer) else { continue };
-                let namespace =
-                    if located.kind == "Namespace" { pod::name(object).into() } else { sources.namespace_of(object) };
-                sources
-                    .input
-                    .entry((located.kind, namespace))
-                    .or_default()
-                    .insert(pod::name(object).into(), object.clone());
+            for workload::Located { pointer, kind } in workload::objects(value) {
+                let Some(object) = value.pointer(&pointer) else { continue };
+                let namespace = match kind.as_str() {
+                    "Namespace" => pod::name(object).into(),
+                    "ServiceAccount" | "LimitRange" | "ResourceQuota" => sources.namespace_of(object),
+                    other => {
+                        sources.classes.learn(other, object);
+                        continue;
+                    }
+                };
+                sources.input.entry((kind, namespace)).or_default().insert(pod::name(object).into(), object.clone());
             }
         }
         sources

@@ -53,7 +53,8 @@ pub fn objects(document: &Value) -> Vec<Located> {
 fn collect(object: &Value, pointer: String, implied_kind: &str, found: &mut Vec<Located>) {
     let kind = object["kind"].as_str().unwrap_or(implied_kind);
     let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
-    let kind = if ["", "apps", "batch", "extensions"].contains(&group) { kind } else { "" };
+    let built_in = ["", "apps", "batch", "extensions", "node.k8s.io", "scheduling.k8s.io"];
+    let kind = if built_in.contains(&group) { kind } else { "" };
     match (kind.strip_suffix("List"), object["items"].as_array()) {
         (Some(item_kind), Some(items)) => {
             items

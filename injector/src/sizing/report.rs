@@ -130,7 +130,11 @@ impl Report {
             }
         }
         for (resource, side) in Resource::ALL.into_iter().flat_map(|resource| Side::BOTH.map(|side| (resource, side))) {
-            let [before, after] = [before, after].map(|pod| pod.charge(resource, side) + policy.overhead(resource));
+            let [before, after] = [before, after].map(|pod| match pod.charge(resource, side) {
+                // Overhead does not give a limit to a pod that has none.
+                Quantity::ZERO if side == Side::Limit => Quantity::ZERO,
+                charge => charge + policy.overhead(resource),
+            });
             let key = format!("{}.{}", side.field(), resource.name());
             let mut quotas = Vec::new();
             for (quota, hard) in policy.quotas(class).filter_map(|quota| Some((quota, quota.hard(resource, side)?))) {

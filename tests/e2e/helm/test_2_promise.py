@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.kube import LABEL, Namespace, api, containers, create, get, kubectl, pod, restricted
-from support.promise.generate import draw_case, draw_namespace
+from support.promise.generate import SANDBOX, draw_case, draw_namespace
 from support.promise.model import CLASSES, MI, RESOURCES, Model, amounts, parse
 from support.shell import eventually, sidekey
 
@@ -65,7 +65,8 @@ def judge(team, plan, policy, body, also_offline):
     model = Model(plain, *policy, native="native-sidecar" not in asked, has_init=not enforcing and mode != "env")
 
     response = team.dry_run(labelled)
-    brief = [asked, body["spec"].get("resources"), [(it["name"], it["resources"]) for it in containers(plain)]]
+    brief = [asked, body["spec"].get("resources"), plain["spec"].get("overhead")]
+    brief += [(it["name"], it["resources"]) for it in containers(plain)]
     context = f"\n{json.dumps([brief, plan['annotations'], plan['account'], [{**it['spec'], **it.get('status', {})} for it in sum(policy, [])]])}\n{response.text[:600]}"
     if not response.ok:
         assert "denied the request" in response.text or "exceeded quota" in response.text, (
@@ -137,6 +138,7 @@ def check_admitted(model, injected, explicit, context):
 @pytest.fixture(scope="module")
 def outcomes(clouds, installed_by_helm):
     create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "high"}, "value": 10})
+    create("/apis/node.k8s.io/v1/runtimeclasses", SANDBOX)
 
     def try_pods(built):
         team, plan, draw = built

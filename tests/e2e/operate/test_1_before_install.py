@@ -6,8 +6,8 @@ import os
 import yaml
 
 from support.clouds import TENANT
-from support.kube import base_values, containers, get, kubectl, pod
-from support.shell import EXAMPLES, refusal, run, sidekey
+from support.kube import api, base_values, containers, create, get, kubectl, pod
+from support.shell import EXAMPLES, eventually, refusal, run, sidekey
 
 
 def test_the_hard_quota_refuses_a_bare_sidecar_and_admits_ours(team):
@@ -27,6 +27,41 @@ def test_inject_says_when_it_may_not_read_policy(team):
         "inject", "--as=limited", "-n", team.name, "--tenant-id", TENANT, "-f", "-", input=json.dumps(pod())
     )
     assert 'cannot list resource "limitranges"' in result.stderr and "sidekey-agent" in result.stdout
+
+
+def test_inject_and_check_count_what_admission_will_add_from_the_classes(team):
+    priorities = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["usual"]}]}
+    team.create(
+        "resourcequotas",
+        {"metadata": {"name": "usual"}, "spec": {"hard": {"limits.memory": "96Mi"}, "scopeSelector": scope}},
+    )
+    team.wait_for_quotas()
+    overhead = {"podFixed": {"memory": "12Mi"}}
+    create("/apis/node.k8s.io/v1/runtimeclasses", {"metadata": {"name": "vm"}, "handler": "runc", "overhead": overhead})
+    team.kubectl("create", "rolebinding", "developer", "--clusterrole=edit", "--user=developer")
+    body, flags = pod(runtimeClassName="vm"), ["-n", team.name, "--tenant-id", TENANT]
+    create(priorities, {"metadata": {"name": "usual"}, "value": 0, "globalDefault": True})
+    try:
+        eventually("the default", lambda: "priorityClassName" in team.dry_run(body).json()["spec"])
+        admitted = team.dry_run(yaml.safe_load(sidekey("inject", *flags, "-f", "-", input=json.dumps(body)).stdout))
+        assert admitted.ok, admitted.text
+        assert containers(admitted.json())[1]["resources"]["limits"]["memory"] == "20Mi"
+
+        blind = sidekey("inject", *flags, "--as=developer", "-f", "-", input=json.dumps(body))
+        assert all(f'cannot list resource "{it}"' in blind.stderr for it in ["runtimeclasses", "priorityclasses"])
+        assert "exceeded quota: usual" in team.dry_run(yaml.safe_load(blind.stdout)).text
+
+        template = {
+            "metadata": {"labels": body["metadata"]["labels"]},
+            "spec": body["spec"] | {"restartPolicy": "Never"},
+        }
+        job = {"metadata": {"name": "app"}, "spec": {"suspend": True, "template": template}}
+        create(f"/apis/batch/v1/namespaces/{team.name}/jobs", job)
+        report = sidekey("check", *flags, "job/app", check=False).stdout
+        assert "each pod needs 96Mi of limits.memory" in report and "its pod is admitted with sidekey" in report
+    finally:
+        api("DELETE", f"{priorities}/usual")
 
 
 def test_kubectl_reads_the_output_as_it_reads_the_input():

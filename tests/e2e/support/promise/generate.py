@@ -17,6 +17,11 @@ SLACK = {
 }
 SLACK["ephemeral-storage"] = SLACK["memory"]
 RATIOS = ["1", "1.1", "1.15", "1.5", "2", "2.2", "3", "3.333", "4", "10"]
+SANDBOX = {
+    "metadata": {"name": "sandbox"},
+    "handler": "runc",
+    "overhead": {"podFixed": {"cpu": "30m", "memory": "12Mi"}},
+}
 ASKED = {
     "cpu": ["none", "0", "5m", "20m", "0.1", "110m", "250m"],
     "memory": ["none", "8Mi", "12Mi", "16Mi", "20M", "32Mi", "64Mi"],
@@ -68,6 +73,8 @@ def draw_pod(random):
             for side in random.choice([["limits"], ["requests"], ["requests", "limits"], ["requests", "limits"]]):
                 budget[side][resource] = text(request if side == "requests" else limit)
         body["spec"]["resources"] = budget
+    if random.random() < 0.15:
+        body["spec"]["runtimeClassName"] = SANDBOX["metadata"]["name"]
     return body
 
 
@@ -118,14 +125,13 @@ def whole(body, resource):
 
 
 def draw_quota(random, typical, copies):
-    hard = {}
+    hard, overhead = {}, SANDBOX["overhead"]["podFixed"] if "runtimeClassName" in typical["spec"] else {}
     for resource in some_resources(random, 0.8):
         for side, charged in zip(["requests", "limits"], whole(typical, resource), strict=True):
             if random.random() < (0.7 if charged else 0.15):
                 key = resource if side == "requests" and random.random() < 0.2 else f"{side}.{resource}"
-                hard[key] = text(
-                    (charged or 0) * copies + random.choice(SLACK[resource] + [VALUES[resource][-1] * 20] * 8)
-                )
+                each = (charged or 0) + parse(overhead.get(resource, "0"))
+                hard[key] = text(each * copies + random.choice(SLACK[resource] + [VALUES[resource][-1] * 20] * 8))
     scope = random.choice(
         [None] * 6 + ["BestEffort", "NotBestEffort", "NotBestEffort", "Terminating", "NotTerminating", "PriorityClass"]
     )

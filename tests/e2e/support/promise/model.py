@@ -72,10 +72,15 @@ class Model:
         return any(self.counts(it, "BestEffort") != self.counts(it, "Burstable") for it in self.quotas)
 
     def rooms(self, resource, qos):
+        """What each quota leaves for the containers, once the RuntimeClass has had its part."""
+        overhead = parse(self.plain["spec"].get("overhead", {}).get(resource, "0"))
         for quota in (it for it in self.quotas if self.counts(it, qos)):
             for side, key in [(0, resource), (0, f"requests.{resource}"), (1, f"limits.{resource}")]:
                 if key in quota["spec"]["hard"]:
-                    yield side, max(0, parse(quota["spec"]["hard"][key]) - parse(quota["status"]["used"][key]))
+                    yield (
+                        side,
+                        max(0, parse(quota["spec"]["hard"][key]) - parse(quota["status"]["used"][key]) - overhead),
+                    )
 
     def filled(self, resource, pair):
         request, limit = pair
