@@ -118,8 +118,12 @@ impl Call<'_> {
                 .request(method.parse()?, url.clone())
                 .bearer_auth(token)
                 .header("content-type", "application/json");
-            Ok(if method == "GET" { request } else { request.body(body.map(Value::to_string).unwrap_or_default()) }
-                .build()?)
+            if method == "GET" {
+                return Ok(request.build()?);
+            }
+            // reqwest leaves out the length of an empty body, and Google answers that with 411.
+            let body = body.map(Value::to_string).unwrap_or_default();
+            Ok(request.header("content-length", body.len()).body(body).build()?)
         };
         let text = self.send(client, request).await?;
         if text.is_empty() {

@@ -17,6 +17,9 @@ class Cloud:
 
     def handle(self, request, body):
         self.calls.append(request.command + " " + request.path + " " + body.decode())
+        # Google's and Azure's front ends demand it even of an empty body.
+        if request.command in ["POST", "PUT"] and "Content-Length" not in request.headers:
+            return 411, b"<html>Length Required</html>"
         trouble = self.trouble(len(self.calls))
         # "lost" is the worst kind of cut: the call takes effect, and its caller never learns so.
         answer = self.answer(request, body) if trouble in [None, "lost"] else None
