@@ -1,11 +1,13 @@
 """Against a strict stand-in for Google's IAM."""
 
+import json
+
 import pytest
 
 from support.clouds import GCP_ACCOUNT, GCP_PROVIDER
 from support.shell import refusal
 from support.trust import example
-from support.trust.gcp import MEMBER, OTHERS, ROLE
+from support.trust.gcp import ACCOUNT, MEMBER, OTHERS, ROLE
 
 
 def test_the_life_cycle_keeps_everyone_elses_bindings_through_a_race(google):
@@ -52,3 +54,40 @@ def test_a_missing_permission_is_named(google):
     assert "you lack the permission iam.serviceAccounts.setIamPolicy" in refusal(
         google.trust("apply", example("gcp"), check=False)
     )
+
+
+def test_an_account_that_is_gone_is_told_from_one_that_may_not_be_read(google):
+    google.trouble = lambda _: "denied" if "getIamPolicy" in google.calls[-1] else None
+    assert "you lack the permission iam.serviceAccounts.getIamPolicy" in refusal(
+        google.trust("delete", example("gcp"), check=False)
+    )
+    google.trouble = lambda _: None
+    del google.resources[ACCOUNT]
+    assert "gcloud iam service-accounts create" in refusal(google.trust("apply", example("gcp"), check=False))
+    assert "nothing to change" in google.trust("delete", example("gcp")).stderr
+
+
+@pytest.mark.parametrize(
+    "address", ["123-compute@developer.gserviceaccount.com", "app@shop.example.com.iam.gserviceaccount.com"]
+)
+def test_an_account_whose_address_does_not_give_its_project_is_never_taken_for_gone(google, address):
+    document = example("gcp")
+    document["serviceAccounts"][0]["gcp"]["serviceAccount"] = address
+    assert f"{address} may not exist" in refusal(google.trust("delete", document, check=False))
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [{"type": "authorized_user", "refresh_token": "hidden"}, json.dumps({"private_key": "hidden"})],
+    ids=["another kind", "encoded twice"],
+)
+def test_a_credential_file_that_cannot_be_used_is_explained_and_not_quoted(google, tmp_path, contents):
+    (tmp_path / "key.json").write_text(json.dumps(contents))
+    words = refusal(google.trust("plan", example("gcp"), check=False))
+    assert "CLOUDSDK_AUTH_ACCESS_TOKEN" in words and "hidden" not in words
+
+
+def test_a_token_with_a_banner_before_it_is_explained_and_not_quoted(google):
+    google.variables["CLOUDSDK_AUTH_ACCESS_TOKEN"] = "Updates are available.\nhidden"
+    words = refusal(google.trust("plan", example("gcp"), check=False))
+    assert "holds more than a token" in words and "hidden" not in words

@@ -11,6 +11,7 @@ from . import Cloud, reply
 
 URL = "http://127.0.0.1:5003"
 POOL = GCP_PROVIDER.split("/providers/")[0]
+ACCOUNT = f"projects/demo-project/serviceAccounts/{GCP_ACCOUNT}"
 ROLE = "roles/iam.workloadIdentityUser"
 MEMBER = f"principal://iam.googleapis.com/{POOL}/subject/system:serviceaccount:team:app"
 OTHERS = [
@@ -29,7 +30,7 @@ class Google(Cloud):
             "oidc": {"issuerUri": "https://issuer.test"},
             "attributeMapping": {"google.subject": "assertion.sub"},
         }
-        self.resources = {POOL: {"state": "ACTIVE"}, GCP_PROVIDER: provider}
+        self.resources = {POOL: {"state": "ACTIVE"}, GCP_PROVIDER: provider, ACCOUNT: {"email": GCP_ACCOUNT}}
 
     def error(self, status, code):
         return *reply(status, {"error": {"code": status, "status": code, "message": code}}), {"Retry-After": "0"}
@@ -45,6 +46,9 @@ class Google(Cloud):
         resource, account = request.path.removeprefix("/v1/"), f"projects/-/serviceAccounts/{GCP_ACCOUNT}"
         if request.command == "GET" and resource in self.resources:
             return reply(200, self.resources[resource])
+        # Without a project, Google does not tell a missing account from a missing permission.
+        if resource.startswith("projects/-/") and not (resource.startswith(account) and ACCOUNT in self.resources):
+            return self.error(403, self.denied)
         if resource == f"{account}:getIamPolicy?options.requestedPolicyVersion=3" and request.command == "POST":
             return reply(200, {"version": 3, "etag": str(self.etag), "bindings": self.bindings})
         if resource != f"{account}:setIamPolicy":

@@ -1,64 +1,24 @@
 //! Google Cloud: the workload-identity binding on a service account. Ours is known by its exact member.
 
+mod iam;
+
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{Client, Url};
 use serde_json::{Value, json};
 use sidekey_injector::clouds::gcp::provider_name;
 use sidekey_injector::pod::items;
 
+pub use self::iam::Google;
 use super::accounts::Accounts;
 use super::file::Account;
-use super::http::{self, Call, found, refusal_of};
+use super::http::{self, found, refusal_of};
 use super::{Goal, Plan};
 
 const ROLE: &str = "roles/iam.workloadIdentityUser";
 const MOST_CONFLICTS: u32 = 6;
 
-pub struct Google {
-    url: Url,
-    token: String,
-    client: Client,
-}
-
 impl Google {
-    /// `None` if the file does not use Google Cloud, and did not before.
-    pub async fn connect(accounts: &Accounts<'_>) -> Result<Option<Self>> {
-        if accounts.now_and_before().all(|it| it.gcp.is_none()) {
-            return Ok(None);
-        }
-        let usual = async {
-            anyhow::Ok(
-                gcp_auth::provider()
-                    .await?
-                    .token(&["https://www.googleapis.com/auth/cloud-platform"])
-                    .await?
-                    .as_str()
-                    .to_owned(),
-            )
-        };
-        let token = match std::env::var("CLOUDSDK_AUTH_ACCESS_TOKEN") {
-            Ok(token) if !token.is_empty() => token.trim().to_owned(),
-            _ => {
-                usual.await.context("no Google credentials were found; run `gcloud auth application-default login`")?
-            }
-        };
-        let url = http::endpoint(&["CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM"], "https://iam.googleapis.com/")?;
-        Ok(Some(Self { url, token, client: http::client()? }))
-    }
-
-    async fn call(&self, permission: &str, method: &str, resource: &str, body: Option<&Value>) -> Result<Value> {
-        let call = Call { permission, patient_with: &[], read_error: http::json_error };
-        call.send_json(&self.client, method, self.url.join(&format!("v1/{resource}"))?, &self.token, body).await
-    }
-
-    /// Version 3, or bindings with conditions would come back disguised, and be damaged by writing them.
-    async fn policy(&self, account: &str) -> Result<Value> {
-        let resource = format!("projects/-/serviceAccounts/{account}:getIamPolicy?options.requestedPolicyVersion=3");
-        self.call("iam.serviceAccounts.getIamPolicy", "POST", &resource, None).await
-    }
-
     /// The policy goes back with the etag that it came with. If someone wrote in between, it is read again.
     async fn set_member(&self, account: &str, member: &str, goal: Goal) -> Result<()> {
         for attempt in 1..=MOST_CONFLICTS {
@@ -157,7 +117,7 @@ impl<'a> Binding<'a> {
     }
 
     async fn needs_change(&self, google: &Google, goal: Goal) -> Result<bool> {
-        let policy = found(google.policy(self.account).await)?;
+        let policy = google.policy_if_any(self.account).await?;
         ensure!(
             policy.is_some() || goal == Goal::Absent,
             "the Google service account {} does not exist; make it with `gcloud iam service-accounts create`",
