@@ -25,7 +25,11 @@ def credential(name, audience="api://AzureADTokenExchange"):
 
 def test_the_life_cycle_through_conflicts_and_a_principal_that_is_not_known_yet(arm):
     assert "+ Azure federated credential" in arm.trust("plan", example("azure")).stdout and arm.state() == [{}, {}]
-    arm.not_yet = [("federated", 409, "Conflict"), ("roleAssignments", 400, "PrincipalNotFound")]
+    arm.not_yet = [
+        ("federated", 409, "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity"),
+        ("federated", 409, "Conflict"),
+        ("roleAssignments", 400, "PrincipalNotFound"),
+    ]
     account = yaml.safe_load(arm.trust("apply", example("azure")).stdout)
     assert account["metadata"]["annotations"]["azure.workload.identity/client-id"] == CLIENT_ID
     assert (list(arm.credentials.values()), len(arm.assignments), arm.not_yet) == ([credential("app")], 1, [])
@@ -82,6 +86,21 @@ def test_what_is_missing_is_named(arm):
     assert "you lack the permission Microsoft.Authorization/roleAssignments/write" in refusal(
         arm.trust("apply", example("azure"), check=False)
     )
+
+
+def test_a_token_given_in_place_of_its_path_is_not_quoted(arm):
+    arm.variables["AZURE_FEDERATED_TOKEN_FILE"] = "hidden"
+    words = refusal(arm.trust("plan", example("azure"), check=False))
+    assert "AZURE_FEDERATED_TOKEN_FILE names no file" in words and "hidden" not in words
+
+
+@pytest.mark.parametrize("authority", [None, "login.microsoftonline.com"])
+def test_the_operator_logs_in_to_the_files_cloud_unless_a_variable_names_another(arm, clouds, authority):
+    arm.audience = "https://management.usgovcloudapi.net"
+    arm.variables |= {"AZURE_AUTHORITY_HOST": f"https://{authority}"} if authority else {}
+    arm.trust("apply", example("azure") | {"azureCloud": "AzureUSGovernmentCloud"})
+    assert clouds.call("exchanges")[-1]["host"] == (authority or "login.microsoftonline.us")
+    assert list(arm.credentials.values()) == [credential("app", "api://AzureADTokenExchangeUSGov")]
 
 
 def test_the_login_of_the_azure_cli_is_used(arm, clouds, tmp_path):

@@ -1,10 +1,16 @@
 //! Azure Resource Manager, with the operator's usual credentials.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use azure_core::cloud::CloudConfiguration;
 use azure_core::credentials::{Secret, TokenCredential};
-use azure_identity::{ClientSecretCredential, DeveloperToolsCredential, WorkloadIdentityCredential};
+use azure_core::http::ClientOptions;
+use azure_identity::{
+    ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions, DeveloperToolsCredential,
+    WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
+};
 use reqwest::{Client, Url};
 use serde_json::Value;
 use sidekey_injector::pod::items;
@@ -33,13 +39,31 @@ pub const ASSIGNMENTS: Api = Api { kind: "Microsoft.Authorization/roleAssignment
 pub const DEFINITIONS: Api = Api { kind: "Microsoft.Authorization/roleDefinitions", ..ASSIGNMENTS };
 
 /// A client secret, a federated token, or else the login of `az` or `azd`.
-fn credential() -> Result<Arc<dyn TokenCredential>> {
+fn credential(cloud: CloudConfiguration) -> Result<Arc<dyn TokenCredential>> {
     let variable = |name| std::env::var(name).ok().filter(|value: &String| !value.is_empty());
+    // The library reads the variable only when it is given no cloud.
+    let cloud = variable("AZURE_AUTHORITY_HOST").is_none().then(|| cloud.into());
+    let client_options = ClientOptions { cloud, ..ClientOptions::default() };
+    let token_file = variable("AZURE_FEDERATED_TOKEN_FILE");
     Ok(match (variable("AZURE_TENANT_ID"), variable("AZURE_CLIENT_ID"), variable("AZURE_CLIENT_SECRET")) {
-        (Some(tenant), Some(client), Some(secret)) => {
-            ClientSecretCredential::new(&tenant, client, secret.into(), None)?
+        (Some(tenant), Some(client), Some(secret)) => ClientSecretCredential::new(
+            &tenant,
+            client,
+            secret.into(),
+            Some(ClientSecretCredentialOptions { client_options }),
+        )?,
+        _ if token_file.is_some() => {
+            // The library's own message quotes the value, which may be the token itself.
+            ensure!(
+                token_file.is_some_and(|path| Path::new(&path).exists()),
+                "AZURE_FEDERATED_TOKEN_FILE names no file; set it to the token's path"
+            );
+            let credential_options = ClientAssertionCredentialOptions { client_options };
+            WorkloadIdentityCredential::new(Some(WorkloadIdentityCredentialOptions {
+                credential_options,
+                ..Default::default()
+            }))?
         }
-        _ if variable("AZURE_FEDERATED_TOKEN_FILE").is_some() => WorkloadIdentityCredential::new(None)?,
         _ => DeveloperToolsCredential::new(None)?,
     })
 }
@@ -50,12 +74,13 @@ impl Arm {
         if accounts.now_and_before().all(|it| it.azure.is_none()) {
             return Ok(None);
         }
-        let default = match accounts.settings.cloud {
-            AzureCloud::Public => "https://management.azure.com",
-            AzureCloud::UsGovernment => "https://management.usgovcloudapi.net",
-            AzureCloud::China => "https://management.chinacloudapi.cn",
+        let (default, cloud) = match accounts.settings.cloud {
+            AzureCloud::Public => ("https://management.azure.com", CloudConfiguration::AzurePublic),
+            AzureCloud::UsGovernment => ("https://management.usgovcloudapi.net", CloudConfiguration::AzureGovernment),
+            AzureCloud::China => ("https://management.chinacloudapi.cn", CloudConfiguration::AzureChina),
         };
-        let token = async { anyhow::Ok(credential()?.get_token(&[&format!("{default}/.default")], None).await?.token) };
+        let token =
+            async { anyhow::Ok(credential(cloud)?.get_token(&[&format!("{default}/.default")], None).await?.token) };
         let token = token.await.context("no Azure credentials were found; run `az login`")?;
         Ok(Some(Self {
             url: http::endpoint(&["AZURE_RESOURCE_MANAGER_URL"], default)?,
@@ -80,7 +105,11 @@ impl Arm {
         // An identity takes one write at a time, and a new one takes a while to be known everywhere.
         let call = Call {
             permission: &format!("{}/{verb}", api.kind),
-            patient_with: &["Conflict", "PrincipalNotFound"],
+            patient_with: &[
+                "Conflict",
+                "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity",
+                "PrincipalNotFound",
+            ],
             read_error: http::json_error,
         };
         call.send_json(&self.client, method, url, self.token.secret(), body).await

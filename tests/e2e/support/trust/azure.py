@@ -23,6 +23,7 @@ DEFINITION = {
 
 class Arm(Cloud):
     denied = "AuthorizationFailed"
+    audience = "https://management.azure.com"
 
     def reset(self):
         self.credentials, self.assignments, self.not_yet = {}, {}, []
@@ -52,7 +53,7 @@ class Arm(Cloud):
             urlsplit(request.path).path,
             {key: value for key, [value] in parse_qs(urlsplit(request.path).query).items()},
         )
-        if claims["aud"] != "https://management.azure.com":
+        if claims["aud"] != self.audience:
             return self.error(401, "InvalidAuthenticationTokenAudience")
         if query["api-version"] != ("2022-04-01" if "Microsoft.Authorization" in path else "2024-11-30"):
             return self.error(400, "InvalidApiVersionParameter")
