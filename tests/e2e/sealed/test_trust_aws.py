@@ -135,6 +135,11 @@ def test_throttling_is_retried_within_bounds_and_a_missing_permission_is_named(a
     assert "Throttling" in refusal(aws.trust("plan", example("aws"), check=False)) and len(aws.calls) == 7
 
 
+def test_a_wrong_key_is_not_taken_for_a_missing_permission(aws):
+    aws.variables["AWS_SECRET_ACCESS_KEY"] = "wrong"
+    assert "GetCallerIdentity failed: SignatureDoesNotMatch" in refusal(aws.trust("plan", example("aws"), check=False))
+
+
 def test_another_cluster_and_an_inline_policy_leave_the_role(aws):
     aws.trust("apply", example("aws"))
     before, elsewhere = aws.state(), example("aws") | {"issuer": "https://staging.test"}

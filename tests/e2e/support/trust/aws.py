@@ -5,6 +5,9 @@ import re
 import boto3
 import pytest
 import requests
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
 from ..clouds import serving
 from ..shell import background, eventually, run
@@ -16,6 +19,21 @@ PROVIDER = "arn:aws:iam::123456789012:oidc-provider/issuer.test"
 NOTHING = {"providers": [], "roles": {}, "policies": {}}
 
 
+def is_signed(request, body):
+    """moto checks no signature, so botocore works out the right one."""
+    form = r"AWS4-HMAC-SHA256 Credential=a/\d+/([^/]+)/(\w+)/aws4_request, ?SignedHeaders=(\S+), ?Signature=(\w+)"
+    region, service, names, signature = re.fullmatch(form, request.headers["Authorization"]).groups()
+    headers = {name: request.headers[name] for name in names.split(";")}
+    again = AWSRequest("POST", f"http://{request.headers['Host']}{request.path}", headers, body)
+    again.context["timestamp"] = request.headers["X-Amz-Date"]
+    signer = SigV4Auth(Credentials("a", "b"), service, region)
+    return (
+        signature == signer.signature(signer.string_to_sign(again, signer.canonical_request(again)), again)
+        and request.headers.get("X-Amz-Content-SHA256") in [None, signer.payload(again)]
+        and (service == "sts" or region == "us-east-1")
+    )
+
+
 class Aws(Cloud):
     denied = "AccessDenied"
     iam = boto3.client(
@@ -23,6 +41,8 @@ class Aws(Cloud):
     )
 
     def answer(self, request, body):
+        if not is_signed(request, body):
+            return self.error(403, "SignatureDoesNotMatch")
         # Small pages, so that paging is needed.
         body += b"&MaxItems=2" * bool(re.search(b"Action=List(Roles|Policies)&", body))
         headers = {name: request.headers[name] for name in ["Authorization", "Content-Type"]}
