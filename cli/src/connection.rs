@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use sidekey_injector::cluster::Cluster;
+use sidekey_injector::cluster::{Cluster, login_fault};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -75,21 +74,14 @@ impl Connection {
         };
         config.connect_timeout = Some(Duration::from_secs(5));
         config.auth_info.impersonate = self.impersonate.clone().or(config.auth_info.impersonate);
-        Ok(Some(Cluster(Client::try_from(config).map_err(explain)?)))
+        let client = Client::try_from(config).map_err(|error| match login_fault(&error) {
+            Some(fault) => anyhow!(fault),
+            None => anyhow!(error).context("cannot make a Kubernetes client"),
+        })?;
+        Ok(Some(Cluster(client)))
     }
 
     pub async fn cluster(&self) -> Result<Cluster> {
         self.cluster_if_configured().await?.context("no cluster is configured; give --kubeconfig, or set KUBECONFIG")
     }
-}
-
-/// The library's own messages quote a login plugin's arguments and output, which hold credentials.
-fn explain(error: kube::Error) -> anyhow::Error {
-    let fault = match error {
-        kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => format!("failed ({})", out.status),
-        kube::Error::Auth(AuthError::AuthExecParse(_)) => "printed something that is not an ExecCredential".into(),
-        kube::Error::Auth(AuthError::AuthExec(_) | AuthError::ParseTokenKey(_)) => "gave no token".into(),
-        other => return anyhow!(other).context("cannot make a Kubernetes client"),
-    };
-    anyhow!("the kubeconfig's login plugin {fault}; see what `kubectl version` says of it")
 }

@@ -3,10 +3,12 @@
 //! Nothing is cached. Reading each object when it is needed sees one that was made a moment ago, and keeps memory
 //! the same in a cluster of any size.
 
+use std::error::Error;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::{Method, Request};
+use kube::client::AuthError;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -26,11 +28,26 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    fn unanswered(cause: &dyn std::error::Error) -> Self {
-        let causes = std::iter::successors(Some(cause), |cause| cause.source());
-        let root = causes.last().map(ToString::to_string).unwrap_or_default();
-        Self { status: 0, message: format!("cannot reach the API server: {root}") }
+    fn unanswered(error: &(dyn Error + 'static)) -> Self {
+        let root = || causes(error).last().map(ToString::to_string).unwrap_or_default();
+        let cause = login_fault(error).unwrap_or_else(root);
+        Self { status: 0, message: format!("cannot reach the API server: {cause}") }
     }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |cause| (*cause).source())
+}
+
+/// Stands in for the library's own messages, which quote a login plugin's arguments and output: both hold credentials.
+pub fn login_fault(error: &(dyn Error + 'static)) -> Option<String> {
+    let fault = match causes(error).find_map(|cause| cause.downcast_ref())? {
+        AuthError::AuthExecRun { out, .. } => format!("failed ({})", out.status),
+        AuthError::AuthExecParse(_) => "printed something that is not an ExecCredential".into(),
+        AuthError::AuthExec(_) | AuthError::ParseTokenKey(_) => "gave no token".into(),
+        _ => return None,
+    };
+    Some(format!("the kubeconfig's login plugin {fault}; see what `kubectl version` says of it"))
 }
 
 pub fn segment(name: &str) -> String {
