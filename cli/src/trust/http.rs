@@ -6,6 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use reqwest::{Client, Request, Url};
 use serde_json::Value;
 
+use super::variable;
+
 const ATTEMPTS: u32 = 7;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -43,7 +45,7 @@ pub fn client() -> Result<Client> {
 
 /// The first of these variables that is set, else the default.
 pub fn endpoint(variables: &[&str], default: &str) -> Result<Url> {
-    let set = variables.iter().find_map(|name| Some((*name, std::env::var(name).ok().filter(|it| !it.is_empty())?)));
+    let set = variables.iter().find_map(|name| Some((*name, variable(name)?)));
     let (name, url) = set.unwrap_or(("the default endpoint", default.into()));
     url.parse().map_err(|_| anyhow!("{name} is not a URL"))
 }

@@ -158,3 +158,8 @@ fn fingerprint(parts: &[&str], digits: usize) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, parts.join("\n").as_bytes());
     hash.as_ref().iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// An empty variable counts as unset, since CI templates leave them so.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

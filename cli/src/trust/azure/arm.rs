@@ -18,6 +18,7 @@ use sidekey_injector::settings::AzureCloud;
 
 use crate::trust::accounts::Accounts;
 use crate::trust::http::{self, Call, MOST_PAGES};
+use crate::trust::variable;
 
 pub struct Arm {
     url: Url,
@@ -40,7 +41,6 @@ pub const DEFINITIONS: Api = Api { kind: "Microsoft.Authorization/roleDefinition
 
 /// A client secret, a federated token, or else the login of `az` or `azd`.
 fn credential(cloud: CloudConfiguration) -> Result<Arc<dyn TokenCredential>> {
-    let variable = |name| std::env::var(name).ok().filter(|value: &String| !value.is_empty());
     // The library reads the variable only when it is given no cloud.
     let cloud = variable("AZURE_AUTHORITY_HOST").is_none().then(|| cloud.into());
     let client_options = ClientOptions { cloud, ..ClientOptions::default() };

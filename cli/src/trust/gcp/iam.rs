@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::trust::accounts::Accounts;
 use crate::trust::http::{self, Call, found, refusal_of};
+use crate::trust::variable;
 
 pub struct Google {
     url: Url,
@@ -42,9 +43,9 @@ impl Google {
         if accounts.now_and_before().all(|it| it.gcp.is_none()) {
             return Ok(None);
         }
-        let token = match std::env::var("CLOUDSDK_AUTH_ACCESS_TOKEN") {
-            Ok(token) if !token.is_empty() => token.trim().to_owned(),
-            _ => default_token().await.map_err(explain)?,
+        let token = match variable("CLOUDSDK_AUTH_ACCESS_TOKEN") {
+            Some(token) => token.trim().to_owned(),
+            None => default_token().await.map_err(explain)?,
         };
         ensure!(
             token.bytes().all(|it| it.is_ascii_graphic()),
