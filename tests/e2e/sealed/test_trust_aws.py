@@ -140,6 +140,13 @@ def test_a_wrong_key_is_not_taken_for_a_missing_permission(aws):
     assert "GetCallerIdentity failed: SignatureDoesNotMatch" in refusal(aws.trust("plan", example("aws"), check=False))
 
 
+def test_an_empty_variable_counts_as_unset(aws):
+    aws.variables |= {"AWS_REGION": "", "AWS_DEFAULT_REGION": "us-iso-east-1", "AWS_ENDPOINT_URL": ""}
+    document = example("aws")
+    del document["serviceAccounts"][0]["aws"]["region"]
+    assert "for the partition aws-iso, set" in refusal(aws.trust("plan", document, check=False))
+
+
 def test_another_cluster_and_an_inline_policy_leave_the_role(aws):
     aws.trust("apply", example("aws"))
     before, elsewhere = aws.state(), example("aws") | {"issuer": "https://staging.test"}

@@ -8,8 +8,8 @@ use sidekey_injector::clouds::aws::partition_of_region;
 use sidekey_injector::pod::items;
 
 use crate::trust::accounts::Accounts;
-use crate::trust::fingerprint;
 use crate::trust::http::{self, Call, MOST_PAGES};
+use crate::trust::{fingerprint, variable};
 
 pub type Parameters = Vec<(String, String)>;
 
@@ -34,13 +34,13 @@ impl Iam {
         if sections.peek().is_none() {
             return Ok(None);
         }
-        let own_region = || ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| std::env::var(name).ok());
+        let own_region = || ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(variable);
         let region = sections.find_map(|it| it.region.clone()).or_else(own_region).unwrap_or("us-east-1".into());
         let (domain, iam_host, iam_region) = match partition_of_region(&region) {
             "aws" => ("amazonaws.com", "iam.amazonaws.com", "us-east-1"),
             "aws-cn" => ("amazonaws.com.cn", "iam.cn-north-1.amazonaws.com.cn", "cn-north-1"),
             "aws-us-gov" => ("amazonaws.com", "iam.us-gov.amazonaws.com", "us-gov-west-1"),
-            _ if ["AWS_ENDPOINT_URL_IAM", "AWS_ENDPOINT_URL"].iter().any(|name| std::env::var_os(name).is_some()) => {
+            _ if ["AWS_ENDPOINT_URL_IAM", "AWS_ENDPOINT_URL"].iter().any(|name| variable(name).is_some()) => {
                 ("invalid", "iam.invalid", &*region)
             }
             other => bail!("for the partition {other}, set AWS_ENDPOINT_URL_IAM and AWS_ENDPOINT_URL_STS"),
