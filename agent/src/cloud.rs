@@ -3,6 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use hyper::http::request::Parts;
+use tokio::time::Instant;
+
 use crate::environment::{Environment, Problems};
 use crate::failure::Failure;
 use crate::options::Options;
@@ -20,6 +24,12 @@ pub trait Cloud {
     /// It must guard against forged requests as the cloud's own metadata service does: by a header that the caller must
     /// send, and by refusing a request that [was proxied](MetadataRequest::was_proxied).
     async fn answer(&self, request: &MetadataRequest<'_>) -> Option<(&'static str, Reply)>;
+
+    /// An optional shortcut for a credential that is cached: the route and the JSON body of the 200 that
+    /// [`Self::answer`] would give. It must make the same checks. `None` leaves the request to that method.
+    fn answer_from_cache(&self, _head: &Parts, _now: Instant) -> Option<(&'static str, Bytes)> {
+        None
+    }
 
     /// Starts getting what must be ready before the app asks.
     fn prefetch(&self);

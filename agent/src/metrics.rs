@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 use prometheus::core::Collector;
+use prometheus::local::{LocalHistogram, LocalIntCounter};
 use prometheus::process_collector::ProcessCollector;
-use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
-};
+use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
 
 use crate::failure::{Failure, FailureKind};
 
@@ -136,15 +135,15 @@ fn set_or_remove(gauges: &GaugeVec, cloud: &str, seconds: Option<u64>) {
 }
 
 /// Counts the requests on the proxy port. It keeps the few series that it has used, because finding one by its labels
-/// costs more than counting.
+/// costs more than counting. Its counts need no atomic operation, and reach [`METRICS`] at [`Self::flush`].
 #[derive(Default)]
 pub struct RequestMetrics(RefCell<Vec<RequestSeries>>);
 
 struct RequestSeries {
     route: &'static str,
     result: &'static str,
-    count: IntCounter,
-    duration: Histogram,
+    count: LocalIntCounter,
+    duration: LocalHistogram,
 }
 
 impl RequestMetrics {
@@ -159,13 +158,20 @@ impl RequestMetrics {
         let mut used = self.0.borrow_mut();
         let known = used.iter().position(|series| series.route == route && series.result == result);
         let index = known.unwrap_or_else(|| {
-            let count = METRICS.requests.with_label_values(&[route, result]);
-            let duration = METRICS.request_duration.with_label_values(&[route]);
+            let count = METRICS.requests.with_label_values(&[route, result]).local();
+            let duration = METRICS.request_duration.with_label_values(&[route]).local();
             used.push(RequestSeries { route, result, count, duration });
             used.len() - 1
         });
         used[index].count.inc();
         used[index].duration.observe(took.as_secs_f64());
+    }
+
+    pub fn flush(&self) {
+        for series in self.0.borrow().iter() {
+            series.count.flush();
+            series.duration.flush();
+        }
     }
 }
 

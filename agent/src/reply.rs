@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 use serde_json::{Value, json};
 
@@ -18,6 +18,20 @@ pub fn typed(status: StatusCode, content_type: &'static str, body: impl Into<Byt
     let mut reply = Response::new(Either::Left(Full::new(body.into())));
     *reply.status_mut() = status;
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}
+
+/// A [`JSON`] reply in the memory of its request's headers, which saves two allocations.
+pub(crate) fn json_reusing(mut headers: HeaderMap, body: Bytes) -> Reply {
+    // hyper keeps a reply's map for as long as the connection is idle, so a large one would add to every connection.
+    const MAX_REUSED_CAPACITY: usize = 12;
+    if headers.capacity() > MAX_REUSED_CAPACITY {
+        return typed(StatusCode::OK, JSON, body);
+    }
+    headers.clear();
+    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
+    let mut reply = Response::new(Either::Left(Full::new(body)));
+    *reply.headers_mut() = headers;
     reply
 }
 
@@ -54,4 +68,21 @@ pub fn failure(failure: &Failure, body: &Value) -> Reply {
         reply.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
     }
     reply
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::header::HeaderName;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_keeps_none_of_its_requests_headers_and_no_large_map() {
+        for count in [0, 2, 12, 13, 100] {
+            let header = |number| (HeaderName::try_from(format!("x-{number}")).unwrap(), HeaderValue::from(number));
+            let reply = json_reusing((0..count).map(header).collect(), Bytes::new());
+            assert_eq!(reply.headers(), typed(StatusCode::OK, JSON, "").headers(), "{count}");
+            assert!(reply.headers().capacity() <= 12, "{count}");
+        }
+    }
 }

@@ -22,6 +22,12 @@ impl<'a> MetadataRequest<'a> {
         Self { head, spelt_path, path }
     }
 
+    /// `None` unless the request spells its path exactly as `canonical_path`, which must be normal and in lower case.
+    pub(crate) fn with_exact_path(head: &'a Parts, canonical_path: &'static str) -> Option<Self> {
+        let request = Self { head, spelt_path: canonical_path.into(), path: canonical_path.into() };
+        (head.uri.path() == canonical_path).then_some(request)
+    }
+
     pub fn method(&self) -> &Method {
         &self.head.method
     }
@@ -54,7 +60,7 @@ impl<'a> MetadataRequest<'a> {
 
     /// A request that came through a proxy may be a forged one.
     pub fn was_proxied(&self) -> bool {
-        self.header("x-forwarded-for").is_some()
+        has_header(self.head, "x-forwarded-for")
     }
 
     pub(crate) fn query(&self) -> &'a str {
@@ -69,6 +75,11 @@ impl<'a> MetadataRequest<'a> {
     pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
         self.parameters().find(|(candidate, value)| candidate == name && !value.is_empty()).map(|(_, value)| value)
     }
+}
+
+/// `name` is in lower case.
+pub(crate) fn has_header(head: &Parts, name: &'static str) -> bool {
+    head.headers.keys().any(|own| own.as_str() == name)
 }
 
 pub(crate) fn normalize(path: &str) -> Cow<'_, str> {

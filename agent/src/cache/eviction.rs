@@ -14,9 +14,9 @@
 //!
 //! When these rules leave nothing to evict, the new key is refused and its caller is told to retry.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::entry::{Entry, Now};

@@ -11,12 +11,13 @@ mod retry;
 mod tests;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+// A caller chooses the keys, but the map is too small for a flood of collisions to be worth a slower hash.
+use foldhash::HashMap;
 use prometheus::IntCounter;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_local;
@@ -117,6 +118,17 @@ impl<S: Source> Cache<S> {
             // Boxed, so that a cache hit does not carry the space that waiting needs.
             Lookup::Pending(pending) => Box::pin(self.wait_for(pending)).await,
         }
+    }
+
+    /// What [`Self::get`] would return, if that needs no exchange. `None` changes nothing, and counts no miss.
+    pub(crate) fn get_if_cached(&self, key: &S::Key, now: Instant) -> Option<Lease<S::Secret>> {
+        let now = Now { monotonic: now, wall: (self.wall_clock)() };
+        let mut entries = self.entries.borrow_mut();
+        let entry = entries.get_mut(key).filter(|entry| !entry.is_renewal_due(now))?;
+        let lease = entry.lease(now)?;
+        entry.record_request(now);
+        self.hits.inc();
+        Some(lease)
     }
 
     /// Gets this credential now, and keeps it fresh whether or not anyone asks.

@@ -87,6 +87,45 @@ async fn renews_near_half_life_only_while_asked_for() {
     assert_eq!(get(&cache, 0).await, Ok(3));
 }
 
+fn get_if_cached(cache: &TestCache, key: usize) -> Option<usize> {
+    cache.get_if_cached(&key, Instant::now()).map(|lease| *lease.secret)
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_shortcut_starts_no_exchange_and_keeps_a_credential_in_use() {
+    let cache = cache(1000);
+    assert_eq!(get_if_cached(&cache, 0), None);
+    advance(1).await;
+    assert_eq!(cache.source.exchanges.get(), 0);
+
+    get(&cache, 0).await.unwrap();
+    advance(560).await;
+    assert_eq!(get_if_cached(&cache, 0), Some(2));
+    advance(560).await;
+    assert_eq!(cache.source.exchanges.get(), 3, "it was asked for during its second life");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_shortcut_declines_a_credential_that_is_due_or_has_expired() {
+    let unused = cache(1000);
+    get(&unused, 0).await.unwrap();
+    advance(1300).await;
+    assert_eq!(get_if_cached(&unused, 0), None, "only `get` starts the renewal");
+
+    let paused = cache(1000);
+    get(&paused, 0).await.unwrap();
+    WALL.set(2_000_000_000);
+    assert_eq!(get_if_cached(&paused, 0), None, "the wall clock has jumped");
+
+    let hanging = cache(10);
+    get(&hanging, 0).await.unwrap();
+    hanging.source.delay.set(1_000_000);
+    advance(9).await;
+    assert_eq!(get_if_cached(&hanging, 0), Some(1));
+    advance(1).await;
+    assert_eq!(get_if_cached(&hanging, 0), None);
+}
+
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_request_late_in_life_is_served_and_starts_a_renewal() {
     let cache = cache(1000);

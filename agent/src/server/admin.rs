@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use hyper::StatusCode;
 use hyper::body::Incoming;
-use hyper::{Request, StatusCode};
+use hyper::http::request::Parts;
 use tokio::time::{Instant, sleep_until};
 
 use super::connections::Handler;
@@ -34,10 +35,11 @@ impl Admin {
     }
 }
 
+#[async_trait::async_trait(?Send)]
 impl Handler for Admin {
-    async fn handle(&self, request: Request<Incoming>) -> Reply {
+    async fn handle(&self, head: Parts, _body: Incoming) -> Reply {
         self.pace().await;
-        match request.uri().path() {
+        match head.uri.path() {
             "/metrics" => self.metrics(),
             "/healthz" | "/readyz" => reply::text("ok"),
             _ => reply::error(StatusCode::NOT_FOUND, "not_found", "this port serves /metrics, /healthz and /readyz"),

@@ -13,14 +13,16 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::{Either, FutureExt, ready, select};
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
+use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::{spawn_local, yield_now};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::io::InspectReader;
@@ -39,19 +41,29 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(250);
 const NEXT_REQUEST_GRACE: Duration = Duration::from_secs(1);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
-pub trait Handler: 'static {
-    fn handle(&self, request: Request<Incoming>) -> impl Future<Output = Reply>;
+#[async_trait::async_trait(?Send)]
+pub trait Handler {
+    /// The reply, if it needs no waiting. `None` leaves the request to [`Self::handle`].
+    ///
+    /// That saves a future, and a buffer too: a request that waits holds the connection's own, so hyper allocates
+    /// another to see whether the client has hung up. With a reply, the handler may take memory from `head` for it.
+    fn handle_at_once(&self, _head: &mut Parts, _received: Instant) -> Option<Reply> {
+        None
+    }
+
+    async fn handle(&self, head: Parts, body: Incoming) -> Reply;
 
     /// Awaited before each connection is accepted.
-    fn pace(&self) -> impl Future<Output = ()> {
-        yield_now()
+    async fn pace(&self) {
+        yield_now().await;
     }
 }
 
-pub struct Port<H> {
+pub struct Port {
     name: &'static str,
     limit: usize,
-    handler: H,
+    /// Not a type parameter, so that the binary holds one copy of hyper's server and not one for each port.
+    handler: Rc<dyn Handler>,
     open: RefCell<Vec<Rc<Connection>>>,
     /// A new connection is waiting, so the next reply is to close its own.
     needs_room: Cell<bool>,
@@ -64,22 +76,28 @@ struct Connection {
     idle_from: Cell<Option<Instant>>,
     bytes_since_reply: Cell<usize>,
     is_large: Cell<bool>,
-    close: Notify,
+    close: Cell<Option<oneshot::Sender<()>>>,
 }
 
 impl Connection {
-    fn new() -> Self {
+    fn new(close: oneshot::Sender<()>) -> Self {
         Self {
             idle_from: Cell::new(Some(Instant::now() + FIRST_REQUEST_GRACE)),
             bytes_since_reply: Cell::new(0),
             is_large: Cell::new(false),
-            close: Notify::new(),
+            close: Cell::new(Some(close)),
+        }
+    }
+
+    fn close(&self) {
+        if let Some(close) = self.close.take() {
+            let _ = close.send(());
         }
     }
 }
 
-impl<H: Handler> Port<H> {
-    pub fn new(name: &'static str, limit: usize, handler: H) -> Rc<Self> {
+impl Port {
+    pub fn new(name: &'static str, limit: usize, handler: Rc<dyn Handler>) -> Rc<Self> {
         Rc::new(Self {
             name,
             limit,
@@ -103,9 +121,10 @@ impl<H: Handler> Port<H> {
                 continue;
             };
             self.make_room().await;
-            let connection = Rc::new(Connection::new());
+            let (close, told_to_close) = oneshot::channel();
+            let connection = Rc::new(Connection::new(close));
             self.open.borrow_mut().push(connection.clone());
-            spawn_local(self.clone().serve(stream, connection));
+            spawn_local(self.clone().serve(stream, connection, told_to_close));
         }
     }
 
@@ -113,7 +132,7 @@ impl<H: Handler> Port<H> {
     pub async fn shut_down(&self) {
         self.shutting_down.set(true);
         for connection in self.open.borrow().iter() {
-            connection.close.notify_one();
+            connection.close();
         }
         while !self.open.borrow().is_empty() {
             self.connection_closed.notified().await;
@@ -145,7 +164,7 @@ impl<H: Handler> Port<H> {
     }
 
     fn evict(&self, index: usize) {
-        self.open.borrow_mut().swap_remove(index).close.notify_one();
+        self.open.borrow_mut().swap_remove(index).close();
         METRICS.connections_dropped.with_label_values(&[self.name]).inc();
     }
 
@@ -166,29 +185,45 @@ impl<H: Handler> Port<H> {
         }
     }
 
-    async fn serve(self: Rc<Self>, stream: TcpStream, connection: Rc<Connection>) {
+    fn finish_reply(&self, connection: &Connection, reply: &mut Reply, now: Instant) {
+        connection.idle_from.set(Some(now + NEXT_REQUEST_GRACE));
+        connection.bytes_since_reply.set(0);
+        if self.needs_room.replace(false) {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+    }
+
+    async fn serve(
+        self: Rc<Self>,
+        stream: TcpStream,
+        connection: Rc<Connection>,
+        told_to_close: oneshot::Receiver<()>,
+    ) {
         let stream = InspectReader::new(stream, |bytes| self.note_bytes_read(&connection, bytes.len()));
-        let service = service_fn(|request| async {
-            connection.idle_from.set(None);
-            let mut reply = self.handler.handle(request).await;
-            connection.idle_from.set(Some(Instant::now() + NEXT_REQUEST_GRACE));
-            connection.bytes_since_reply.set(0);
-            if self.needs_room.replace(false) {
-                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        let service = service_fn(|request: Request<Incoming>| {
+            let received = Instant::now();
+            let (mut head, body) = request.into_parts();
+            if let Some(mut reply) = self.handler.handle_at_once(&mut head, received) {
+                self.finish_reply(&connection, &mut reply, received);
+                return ready(Ok::<_, Infallible>(reply)).left_future();
             }
-            Ok::<_, Infallible>(reply)
+            let answer = self.handler.handle(head, body);
+            let later = async {
+                connection.idle_from.set(None);
+                let mut reply = answer.await;
+                self.finish_reply(&connection, &mut reply, Instant::now());
+                Ok(reply)
+            };
+            later.right_future()
         });
         let mut builder = http1::Builder::new();
         // One small copy and a plain send cost less than a vectored write.
         builder.max_buf_size(MAX_HEAD_BYTES).title_case_headers(true).writev(false);
         let mut http = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        tokio::select! {
-            biased;
-            _ = &mut http => {}
-            () = connection.close.notified() => if self.shutting_down.get() {
-                http.as_mut().graceful_shutdown();
-                let _ = http.await;
-            },
+        let was_told_to_close = matches!(select(&mut http, told_to_close).await, Either::Right(_));
+        if was_told_to_close && self.shutting_down.get() {
+            http.as_mut().graceful_shutdown();
+            let _ = http.await;
         }
         self.open.borrow_mut().retain(|other| !Rc::ptr_eq(other, &connection));
         self.connection_closed.notify_one();

@@ -75,7 +75,7 @@ async fn serve(config: Config, supervisor: Option<Supervisor>) -> io::Result<()>
 
     let (max_connections, max_admin_connections) = connection_limits(raise_descriptor_limit());
     if let Some(listener) = admin_listener {
-        let port = Port::new("admin", max_admin_connections, admin::Admin::new(router.clone()));
+        let port = Port::new("admin", max_admin_connections, Rc::new(admin::Admin::new(router.clone())));
         tokio::task::spawn_local(async move { port.accept(listener).await });
     }
     if let Some(supervisor) = supervisor {

@@ -1,15 +1,15 @@
 //! Decides who answers a request on the proxy port: a cloud, the node, or nobody.
 
-use std::rc::Rc;
-use std::time::Instant;
+use std::mem;
 
 use hyper::body::Incoming;
 use hyper::header::SERVER;
 use hyper::http::request::Parts;
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, StatusCode};
 use sidekey_model::azure;
 use sidekey_model::node::CHECK_PATH;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tracing::debug;
 
 use super::allow_list::AllowList;
@@ -22,7 +22,7 @@ use crate::ec2::{self, Session};
 use crate::failure::truncate;
 use crate::metrics::{METRICS, RequestMetrics};
 use crate::reply::{self, Reply};
-use crate::request::MetadataRequest;
+use crate::request::{MetadataRequest, has_header};
 
 const MAX_LOGGED_PATH_BYTES: usize = 200;
 const NO_IDENTITY_ROUTE: &str = "no_identity";
@@ -47,6 +47,7 @@ impl Router {
 
     /// All of the agent's metrics, in Prometheus's text format.
     pub(super) fn render_metrics(&self) -> prometheus::Result<String> {
+        self.metrics.flush();
         for cloud in &self.clouds {
             METRICS.set_expiries(cloud.name(), cloud.first_expiry(), cloud.token_file().expiry());
         }
@@ -115,6 +116,11 @@ impl Router {
         }
         ("forward", reply)
     }
+
+    fn record(&self, path: &str, route: &'static str, status: StatusCode, received: Instant) {
+        self.metrics.record(route, status, received.elapsed());
+        debug!(route, status = status.as_u16(), path = truncate(path.to_owned(), MAX_LOGGED_PATH_BYTES), "answered");
+    }
 }
 
 /// A cloud answers 404 for the paths of its metadata service that it does not serve, and an agent with no identity
@@ -128,23 +134,32 @@ fn is_from_a_plain_vm(reply: &Reply) -> bool {
     reply.headers().get(SERVER).is_some_and(|name| name == "Metadata Server for VM")
 }
 
-impl Handler for Rc<Router> {
-    async fn handle(&self, request: Request<Incoming>) -> Reply {
-        let started = Instant::now();
-        let (head, body) = request.into_parts();
+#[async_trait::async_trait(?Send)]
+impl Handler for Router {
+    fn handle_at_once(&self, head: &mut Parts, received: Instant) -> Option<Reply> {
+        // `answer` refuses a bad session on any path.
+        if has_header(head, ec2::TOKEN_HEADER) {
+            return None;
+        }
+        for cloud in &self.clouds {
+            if let Some((route, body)) = cloud.answer_from_cache(head, received) {
+                let reply = reply::json_reusing(mem::take(&mut head.headers), body);
+                self.record(head.uri.path(), route, reply.status(), received);
+                return Some(reply);
+            }
+        }
+        None
+    }
+
+    async fn handle(&self, head: Parts, body: Incoming) -> Reply {
+        let received = Instant::now();
         let request = MetadataRequest::new(&head);
         let (mut route, mut reply) = self.answer(&request).await;
         if node_may_know_better(route, &reply) {
-            // Boxed, so that every connection's future does not carry the space that forwarding needs.
+            // Boxed, so that every request's future does not carry the space that forwarding needs.
             (route, reply) = Box::pin(self.prefer_node(&head, body, (route, reply))).await;
         }
-        self.metrics.record(route, reply.status(), started.elapsed());
-        debug!(
-            route,
-            status = reply.status().as_u16(),
-            path = truncate(request.path.into(), MAX_LOGGED_PATH_BYTES),
-            "answered"
-        );
+        self.record(&request.path, route, reply.status(), received);
         reply
     }
 }

@@ -53,6 +53,52 @@ fn probes_and_forged_requests_are_refused_without_an_exchange() {
 }
 
 #[test]
+fn a_cached_token_is_guarded_as_the_first_one_is() {
+    sealed(|| {
+        let agent = Agent::start();
+        agent.azure(VAULT).expect(200, "access_token");
+        let (imds, app_service) = (format!("{TOKEN_PATH}?{VAULT}"), format!("/msi/token?{VAULT}"));
+        let secret = format!("X-IDENTITY-HEADER: {SECRET}");
+        for (method, target, headers, status) in [
+            ("GET", &imds, &[][..], 400),
+            ("GET", &imds, &["Metadata: false"], 400),
+            ("GET", &imds, &["Metadata: true", "X-FORWARDED-FOR: 192.0.2.1"], 400),
+            ("GET", &imds, &["Metadata: true", "X-aws-ec2-metadata-token: forged"], 401),
+            ("POST", &imds, &["Metadata: true"], 405),
+            ("GET", &app_service, &["X-IDENTITY-HEADER: wrong"], 401),
+            ("GET", &app_service, &[&secret, "X-Forwarded-For: 192.0.2.1"], 400),
+        ] {
+            let reply = http::request(PROXY, &format!("{method} {target}"), headers).expect(status, "");
+            assert!(!reply.body.contains("eyJ"), "{reply:?}");
+        }
+    });
+}
+
+#[test]
+fn a_cached_token_has_the_first_ones_headers_and_is_counted() {
+    sealed(|| {
+        let agent = Agent::start();
+        let secret = format!("X-IDENTITY-HEADER: {SECRET}");
+        let head_without_date = || {
+            let reply = agent.get(&format!("/msi/token?{VAULT}"), &[&secret]).expect(200, "access_token");
+            reply.head.replace(reply.header("date").unwrap(), "")
+        };
+        let first = head_without_date();
+        for cached in [1.0, 2.0] {
+            assert_eq!(head_without_date(), first);
+            assert_eq!(agent.metric(r#"sidekey_agent_cache_lookups_total{cloud="azure",result="hit"}"#), cached);
+            assert_eq!(agent.metric(r#"sidekey_agent_cache_lookups_total{cloud="azure",result="miss"}"#), 1.0);
+            for series in [
+                r#"sidekey_agent_requests_total{result="ok",route="azure_app_service"}"#,
+                r#"sidekey_agent_request_duration_seconds_count{route="azure_app_service"}"#,
+            ] {
+                assert_eq!(agent.metric(series), cached + 1.0, "{series}");
+            }
+        }
+    });
+}
+
+#[test]
 fn the_header_can_be_made_optional() {
     sealed(|| {
         let agent = Launch::default().flag("--require-metadata-header=false").start();

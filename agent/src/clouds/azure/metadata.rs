@@ -4,9 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use hyper::StatusCode;
+use hyper::http::request::Parts;
 use ring::digest::{SHA256, digest};
 use sidekey_model::azure::TOKEN_PATH;
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::entra;
@@ -21,6 +24,7 @@ use crate::provider::TokenFile;
 use crate::reply::{self, Reply};
 use crate::request::MetadataRequest;
 
+const APP_SERVICE_PATH: &str = "/msi/token";
 /// Microsoft Graph, by the application ID that it has in every tenant of every cloud.
 const GRAPH_SCOPE: &str = "00000003-0000-0000-c000-000000000000/.default";
 
@@ -35,6 +39,14 @@ pub struct Azure {
 }
 
 impl Azure {
+    fn protocol(&self, request: &MetadataRequest<'_>) -> Option<Protocol<'_>> {
+        match &*request.path {
+            TOKEN_PATH => Some(Protocol::Imds { require_header: self.require_metadata_header }),
+            APP_SERVICE_PATH => Some(Protocol::AppService { secret: self.identity_header.as_deref()? }),
+            _ => None,
+        }
+    }
+
     async fn token(&self, request: &MetadataRequest<'_>) -> Result<Reply, Rc<Failure>> {
         let resolved = self.resolve(request)?;
         let was_rejected =
@@ -73,11 +85,7 @@ impl Cloud for Azure {
     }
 
     async fn answer(&self, request: &MetadataRequest<'_>) -> Option<(&'static str, Reply)> {
-        let protocol = match &*request.path {
-            TOKEN_PATH => Protocol::Imds { require_header: self.require_metadata_header },
-            "/msi/token" => Protocol::AppService { secret: self.identity_header.as_deref()? },
-            _ => return None,
-        };
+        let protocol = self.protocol(request)?;
         if let Some(rejection) = protocol.reject_if_forged(request) {
             return Some((protocol.route(), rejection));
         }
@@ -89,6 +97,22 @@ impl Cloud for Azure {
             }
         };
         Some((protocol.route(), reply))
+    }
+
+    fn answer_from_cache(&self, head: &Parts, now: Instant) -> Option<(&'static str, Bytes)> {
+        let request = MetadataRequest::with_exact_path(head, TOKEN_PATH)
+            .or_else(|| MetadataRequest::with_exact_path(head, APP_SERVICE_PATH))?;
+        let protocol = self.protocol(&request)?;
+        if protocol.reject_if_forged(&request).is_some() {
+            return None;
+        }
+        let resolved = self.resolve(&request).ok()?;
+        let must_inspect_token = resolved.rejected_sha256.is_some() || resolved.unconfirmed.is_some();
+        if must_inspect_token {
+            return None;
+        }
+        let lease = self.cache.get_if_cached(&resolved.key, now)?;
+        Some((protocol.route(), resolved.body(&lease)))
     }
 
     fn prefetch(&self) {
