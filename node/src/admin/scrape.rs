@@ -1,12 +1,13 @@
 //! Gathers the metrics of the supervisor and of all its workers.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
 use tokio::sync::{Mutex, watch};
-use tokio::time::{Instant, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::merge::Merged;
 use super::status::{ServedPod, Status};
@@ -19,35 +20,45 @@ const WORKER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Scraper {
     status: watch::Receiver<Status>,
-    latest: Mutex<Option<(Instant, Bytes)>>,
+    latest: Arc<Mutex<Option<Bytes>>>,
 }
 
 impl Scraper {
     pub fn new(status: watch::Receiver<Status>) -> Self {
-        Self { status, latest: Mutex::default() }
+        Self { status, latest: Arc::default() }
     }
 
     pub async fn scrape(&self) -> prometheus::Result<Bytes> {
         let mut latest = self.latest.lock().await;
-        if let Some((gathered_at, text)) = &*latest
-            && gathered_at.elapsed() < REUSE_FOR
-        {
+        if let Some(text) = &*latest {
             return Ok(text.clone());
         }
         let text = Bytes::from(self.gather().await?);
-        *latest = Some((Instant::now(), text.clone()));
+        *latest = Some(text.clone());
+        self.forget_later();
         Ok(text)
+    }
+
+    /// On a full node the text is hundreds of kilobytes, so it is not kept until the next scrape.
+    fn forget_later(&self) {
+        let latest = self.latest.clone();
+        tokio::spawn(async move {
+            sleep(REUSE_FOR).await;
+            *latest.lock().await = None;
+        });
     }
 
     async fn gather(&self) -> prometheus::Result<String> {
         let pods = one_for_each_name(&self.status.borrow().pods);
         METRICS.ready.set(self.status.borrow().readiness.is_ok().into());
-        METRICS.worker_up.reset();
         for ServedPod { pod, worker } in &pods {
             METRICS.worker_up.with_label_values(&[&pod.id.namespace, &pod.id.name]).set(worker.is_some().into());
         }
+        let own = METRICS.render();
+        // Each scrape makes these series anew, so that those of deleted pods are gone.
+        METRICS.worker_up.reset();
         let mut merged = Merged::default();
-        merged.add_own(&METRICS.render()?);
+        merged.add_own(&own?);
 
         let texts = join_all(pods.iter().map(metrics_of)).await;
         for (served, text) in pods.iter().zip(texts) {
@@ -71,4 +82,32 @@ fn one_for_each_name(pods: &[ServedPod]) -> Vec<ServedPod> {
         }
     }
     by_name.into_values().cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pod::Pod;
+
+    fn only_pod(number: u32) -> Status {
+        Status { readiness: Ok(()), pods: vec![ServedPod { pod: Arc::new(Pod::sample(number)), worker: None }] }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_scrape_is_reused_for_a_second_and_then_nothing_of_it_is_kept() {
+        let (status, published) = watch::channel(only_pod(1));
+        let scraper = Scraper::new(published);
+        let first = scraper.scrape().await.unwrap();
+        assert!(String::from_utf8_lossy(&first).contains("app-1"));
+
+        status.send_replace(only_pod(2));
+        sleep(REUSE_FOR / 2).await;
+        assert_eq!(scraper.scrape().await.unwrap(), first);
+
+        sleep(REUSE_FOR).await;
+        assert!(first.is_unique());
+        assert!(!METRICS.render().unwrap().contains("app-1"));
+        let second = String::from_utf8(scraper.scrape().await.unwrap().into()).unwrap();
+        assert!(second.contains("app-2") && !second.contains("app-1"), "{second}");
+    }
 }
