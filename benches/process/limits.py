@@ -52,9 +52,11 @@ def peak_of_aliases() -> float:
 def main() -> None:
     peak_under(16, ["azure::", "aws::", "google::", "reaching::"])
     peak_under(32, ["faults::"])
-    once, tenfold = peak_under(32, ["floods::"]), peak_under(32, ["floods::"], scale=10)
+    # A full port's buffers are resident only once the allocator has reused all their pages. That takes about five times
+    # the tests' own floods, so a smaller baseline would count those pages as growth.
+    full, longer = peak_under(32, ["floods::"], scale=10), peak_under(32, ["floods::"], scale=30)
     conclude({
-        "ten times the flood needs no more memory (within 10%)": tenfold <= once * 1.1,
+        "three times the flood needs no more memory (within 5%)": longer <= full * 1.05,
         "aliases take at most their 128 MiB, beside 12 MiB for the program": peak_of_aliases() <= 140,
     })  # fmt: skip
 
