@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use hyper::Method;
+use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
@@ -43,9 +44,7 @@ impl<'a> MetadataRequest<'a> {
 
     /// A value that is not text reads as empty.
     pub fn header(&self, name: &'static str) -> Option<&'a str> {
-        // A request has few headers, and looking through them costs less than parsing and hashing the name.
-        let (_, value) = self.head.headers.iter().find(|(own, _)| own.as_str().eq_ignore_ascii_case(name))?;
-        Some(value.to_str().unwrap_or_default())
+        Some(find_header(self.head, name)?.to_str().unwrap_or_default())
     }
 
     /// Compares in constant time. `None` if the header is missing.
@@ -60,7 +59,7 @@ impl<'a> MetadataRequest<'a> {
 
     /// A request that came through a proxy may be a forged one.
     pub fn was_proxied(&self) -> bool {
-        has_header(self.head, "x-forwarded-for")
+        self.header("x-forwarded-for").is_some()
     }
 
     pub(crate) fn query(&self) -> &'a str {
@@ -77,9 +76,10 @@ impl<'a> MetadataRequest<'a> {
     }
 }
 
-/// `name` is in lower case.
-pub(crate) fn has_header(head: &Parts, name: &'static str) -> bool {
-    head.headers.keys().any(|own| own.as_str() == name)
+/// A request has few headers, and looking through them costs less than parsing and hashing the name.
+pub(crate) fn find_header<'a>(head: &'a Parts, name: &'static str) -> Option<&'a HeaderValue> {
+    let (_, value) = head.headers.iter().find(|(own, _)| own.as_str().eq_ignore_ascii_case(name))?;
+    Some(value)
 }
 
 pub(crate) fn normalize(path: &str) -> Cow<'_, str> {

@@ -37,7 +37,7 @@ impl Admin {
 
 #[async_trait::async_trait(?Send)]
 impl Handler for Admin {
-    async fn handle(&self, head: Parts, _body: Incoming) -> Reply {
+    async fn handle(&self, head: Parts, _body: Incoming, _received: Instant) -> Reply {
         self.pace().await;
         match head.uri.path() {
             "/metrics" => self.metrics(),

@@ -51,7 +51,7 @@ pub trait Handler {
         None
     }
 
-    async fn handle(&self, head: Parts, body: Incoming) -> Reply;
+    async fn handle(&self, head: Parts, body: Incoming, received: Instant) -> Reply;
 
     /// Awaited before each connection is accepted.
     async fn pace(&self) {
@@ -207,7 +207,7 @@ impl Port {
                 self.finish_reply(&connection, &mut reply, received);
                 return ready(Ok::<_, Infallible>(reply)).left_future();
             }
-            let answer = self.handler.handle(head, body);
+            let answer = self.handler.handle(head, body, received);
             let later = async {
                 connection.idle_from.set(None);
                 let mut reply = answer.await;

@@ -22,7 +22,7 @@ use crate::ec2::{self, Session};
 use crate::failure::truncate;
 use crate::metrics::{METRICS, RequestMetrics};
 use crate::reply::{self, Reply};
-use crate::request::{MetadataRequest, has_header};
+use crate::request::{MetadataRequest, find_header};
 
 const MAX_LOGGED_PATH_BYTES: usize = 200;
 const NO_IDENTITY_ROUTE: &str = "no_identity";
@@ -138,7 +138,7 @@ fn is_from_a_plain_vm(reply: &Reply) -> bool {
 impl Handler for Router {
     fn handle_at_once(&self, head: &mut Parts, received: Instant) -> Option<Reply> {
         // `answer` refuses a bad session on any path.
-        if has_header(head, ec2::TOKEN_HEADER) {
+        if find_header(head, ec2::TOKEN_HEADER).is_some() {
             return None;
         }
         for cloud in &self.clouds {
@@ -151,8 +151,7 @@ impl Handler for Router {
         None
     }
 
-    async fn handle(&self, head: Parts, body: Incoming) -> Reply {
-        let received = Instant::now();
+    async fn handle(&self, head: Parts, body: Incoming, received: Instant) -> Reply {
         let request = MetadataRequest::new(&head);
         let (mut route, mut reply) = self.answer(&request).await;
         if node_may_know_better(route, &reply) {
