@@ -1,4 +1,4 @@
-//! A port's connections, and how it makes room when it is full.
+//! A port's connections, how it makes room when it is full, and how it stops.
 //!
 //! A connection is never closed while its client is using it, since the client would lose a request. When the port is
 //! full and another client connects, one of two things makes room, whichever comes first:
@@ -9,6 +9,7 @@
 //!   and no timer has to wake the agent to close them.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
@@ -24,7 +25,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::{spawn_local, yield_now};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::io::InspectReader;
 
 use crate::metrics::METRICS;
@@ -39,7 +40,11 @@ const MAX_LARGE_CONNECTIONS: usize = 64;
 /// How long a full port waits for a connection's first request, and for each later one.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(250);
 const NEXT_REQUEST_GRACE: Duration = Duration::from_secs(1);
+/// How long a port that is stopping waits for a connection's first request.
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+/// The length of the kernel's queue of connections that have not been accepted yet.
+pub const BACKLOG: u16 = 1024;
 
 #[async_trait::async_trait(?Send)]
 pub trait Handler {
@@ -65,6 +70,8 @@ pub struct Port {
     /// Not a type parameter, so that the binary holds one copy of hyper's server and not one for each port.
     handler: Rc<dyn Handler>,
     open: RefCell<Vec<Rc<Connection>>>,
+    /// Accepted, but not served until there is room. They are kept here so that they outlive [`Self::accept`].
+    waiting: RefCell<VecDeque<TcpStream>>,
     /// A new connection is waiting, so the next reply is to close its own.
     needs_room: Cell<bool>,
     shutting_down: Cell<bool>,
@@ -76,22 +83,30 @@ struct Connection {
     idle_from: Cell<Option<Instant>>,
     bytes_since_reply: Cell<usize>,
     is_large: Cell<bool>,
-    close: Cell<Option<oneshot::Sender<()>>>,
+    has_had_reply: Cell<bool>,
+    close: Cell<Option<oneshot::Sender<Close>>>,
+}
+
+enum Close {
+    Now,
+    /// If no request is being answered, that is now too.
+    AfterReply,
 }
 
 impl Connection {
-    fn new(close: oneshot::Sender<()>) -> Self {
+    fn new(close: oneshot::Sender<Close>) -> Self {
         Self {
             idle_from: Cell::new(Some(Instant::now() + FIRST_REQUEST_GRACE)),
             bytes_since_reply: Cell::new(0),
             is_large: Cell::new(false),
+            has_had_reply: Cell::new(false),
             close: Cell::new(Some(close)),
         }
     }
 
-    fn close(&self) {
+    fn close(&self, when: Close) {
         if let Some(close) = self.close.take() {
-            let _ = close.send(());
+            let _ = close.send(when);
         }
     }
 }
@@ -103,13 +118,14 @@ impl Port {
             limit,
             handler,
             open: RefCell::default(),
+            waiting: RefCell::default(),
             needs_room: Cell::new(false),
             shutting_down: Cell::new(false),
             connection_closed: Notify::new(),
         })
     }
 
-    pub async fn accept(self: &Rc<Self>, listener: TcpListener) {
+    pub async fn accept(self: &Rc<Self>, listener: &TcpListener) {
         loop {
             self.handler.pace().await;
             let Ok((stream, _)) = listener.accept().await else {
@@ -120,22 +136,43 @@ impl Port {
                 }
                 continue;
             };
+            self.waiting.borrow_mut().push_back(stream);
+            self.serve_waiting().await;
+        }
+    }
+
+    /// Stops listening, and answers every client that had connected by then.
+    ///
+    /// A client expects that a connection which it reuses may have been closed, and then makes another. It reports the
+    /// loss of a new connection as an error, so those get some time to send their request.
+    pub async fn shut_down(self: &Rc<Self>, listener: TcpListener) {
+        self.shutting_down.set(true);
+        self.waiting.borrow_mut().extend(take_backlog_and_close(listener));
+        for connection in self.open.borrow().iter().filter(|connection| connection.has_had_reply.get()) {
+            connection.close(Close::AfterReply);
+        }
+        self.serve_waiting().await;
+        let _ = timeout(SHUTDOWN_GRACE, self.wait_until_empty()).await;
+        for connection in self.open.borrow().iter() {
+            connection.close(Close::AfterReply);
+        }
+        self.wait_until_empty().await;
+    }
+
+    async fn wait_until_empty(&self) {
+        while !self.open.borrow().is_empty() {
+            self.connection_closed.notified().await;
+        }
+    }
+
+    async fn serve_waiting(self: &Rc<Self>) {
+        while !self.waiting.borrow().is_empty() {
             self.make_room().await;
+            let Some(stream) = self.waiting.borrow_mut().pop_front() else { return };
             let (close, told_to_close) = oneshot::channel();
             let connection = Rc::new(Connection::new(close));
             self.open.borrow_mut().push(connection.clone());
             spawn_local(self.clone().serve(stream, connection, told_to_close));
-        }
-    }
-
-    /// Lets every request in flight finish, and closes the rest.
-    pub async fn shut_down(&self) {
-        self.shutting_down.set(true);
-        for connection in self.open.borrow().iter() {
-            connection.close();
-        }
-        while !self.open.borrow().is_empty() {
-            self.connection_closed.notified().await;
         }
     }
 
@@ -164,7 +201,7 @@ impl Port {
     }
 
     fn evict(&self, index: usize) {
-        self.open.borrow_mut().swap_remove(index).close();
+        self.open.borrow_mut().swap_remove(index).close(Close::Now);
         METRICS.connections_dropped.with_label_values(&[self.name]).inc();
     }
 
@@ -188,7 +225,8 @@ impl Port {
     fn finish_reply(&self, connection: &Connection, reply: &mut Reply, now: Instant) {
         connection.idle_from.set(Some(now + NEXT_REQUEST_GRACE));
         connection.bytes_since_reply.set(0);
-        if self.needs_room.replace(false) {
+        connection.has_had_reply.set(true);
+        if self.needs_room.replace(false) || self.shutting_down.get() {
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
     }
@@ -197,7 +235,7 @@ impl Port {
         self: Rc<Self>,
         stream: TcpStream,
         connection: Rc<Connection>,
-        told_to_close: oneshot::Receiver<()>,
+        told_to_close: oneshot::Receiver<Close>,
     ) {
         let stream = InspectReader::new(stream, |bytes| self.note_bytes_read(&connection, bytes.len()));
         let service = service_fn(|request: Request<Incoming>| {
@@ -220,12 +258,62 @@ impl Port {
         // One small copy and a plain send cost less than a vectored write.
         builder.max_buf_size(MAX_HEAD_BYTES).title_case_headers(true).writev(false);
         let mut http = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        let was_told_to_close = matches!(select(&mut http, told_to_close).await, Either::Right(_));
-        if was_told_to_close && self.shutting_down.get() {
+        if matches!(select(&mut http, told_to_close).await, Either::Right((Ok(Close::AfterReply), _))) {
             http.as_mut().graceful_shutdown();
             let _ = http.await;
         }
         self.open.borrow_mut().retain(|other| !Rc::ptr_eq(other, &connection));
         self.connection_closed.notify_one();
+    }
+}
+
+/// The kernel resets the connections that are still in a listener's queue when it is closed.
+fn take_backlog_and_close(listener: TcpListener) -> Vec<TcpStream> {
+    // Unlike tokio's listener, this one asks the kernel each time. It stays non-blocking, so it fails once the queue is
+    // empty. Linux queues one more connection than it was asked to.
+    let Ok(listener) = listener.into_std() else { return Vec::new() };
+    let queued = listener.incoming().take(usize::from(BACKLOG) + 1).map_while(Result::ok);
+    let register = |stream: std::net::TcpStream| {
+        stream.set_nonblocking(true)?;
+        TcpStream::from_std(stream)
+    };
+    queued.map(register).filter_map(Result::ok).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use tokio::task::LocalSet;
+
+    use super::*;
+
+    struct NeverAsked;
+
+    #[async_trait::async_trait(?Send)]
+    impl Handler for NeverAsked {
+        async fn handle(&self, head: Parts, _body: Incoming, _received: Instant) -> Reply {
+            panic!("unexpected request: {head:?}")
+        }
+    }
+
+    async fn time_to_shut_down(listener: TcpListener) -> Duration {
+        let began = Instant::now();
+        LocalSet::new().run_until(Port::new("proxy", 8, Rc::new(NeverAsked)).shut_down(listener)).await;
+        began.elapsed()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_port_with_no_client_stops_at_once() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        assert_eq!(time_to_shut_down(listener).await, Duration::ZERO);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_never_asks_delays_the_stop_by_two_seconds() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut silent = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        assert_eq!(time_to_shut_down(listener).await.as_secs(), 2);
+        assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     }
 }

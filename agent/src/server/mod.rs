@@ -27,7 +27,7 @@ pub use crate::reply;
 pub use crate::request::MetadataRequest as Call;
 pub use allow_list::AllowList;
 pub use config::Config;
-use connections::Port;
+use connections::{BACKLOG, Port, SHUTDOWN_GRACE};
 pub use router::Router;
 use supervisor::Supervisor;
 
@@ -35,8 +35,9 @@ const MAX_CONNECTIONS: usize = 1024;
 const MAX_ADMIN_CONNECTIONS: usize = 16;
 /// For the admin port, exchanges and forwarding.
 const RESERVED_DESCRIPTORS: usize = 128;
-/// Long enough for a request that has just started an exchange to get its reply.
-const SHUTDOWN_TIMEOUT: Duration = EXCHANGE_TIMEOUT.saturating_add(Duration::from_secs(1));
+/// Long enough for a request that arrives at the last moment, and starts an exchange, to get its reply.
+const SHUTDOWN_TIMEOUT: Duration =
+    SHUTDOWN_GRACE.saturating_add(EXCHANGE_TIMEOUT).saturating_add(Duration::from_secs(1));
 /// The same as a sidecar's default memory limit.
 const MAX_WORKER_DATA_BYTES: u64 = 32 << 20;
 /// That limit does not count the kernel's buffers, which would grow to megabytes for a caller that never reads.
@@ -76,20 +77,20 @@ async fn serve(config: Config, supervisor: Option<Supervisor>) -> io::Result<()>
     let (max_connections, max_admin_connections) = connection_limits(raise_descriptor_limit());
     if let Some(listener) = admin_listener {
         let port = Port::new("admin", max_admin_connections, Rc::new(admin::Admin::new(router.clone())));
-        tokio::task::spawn_local(async move { port.accept(listener).await });
+        tokio::task::spawn_local(async move { port.accept(&listener).await });
     }
     if let Some(supervisor) = supervisor {
         tokio::task::spawn_local(supervisor.serve(router.clone()));
     }
     let port = Port::new("proxy", max_connections, router.clone());
     tokio::select! {
-        () = port.accept(listener) => {}
+        () = port.accept(&listener) => {}
         () = router.quit.notified() => {}
         () = wait_for_signal_and_drain(&mut signals, drain) => {}
     }
-    // The listener is closed now. Requests in flight may finish, unless another signal comes.
+    // Callers that have connected get their replies, unless another signal comes.
     tokio::select! {
-        _ = timeout(SHUTDOWN_TIMEOUT, port.shut_down()) => {}
+        _ = timeout(SHUTDOWN_TIMEOUT, port.shut_down(listener)) => {}
         () = signals.next() => {}
     }
     Ok(())
@@ -147,7 +148,7 @@ fn listen(address: SocketAddr, buffer_bytes: Option<u32>) -> io::Result<TcpListe
             socket.set_recv_buffer_size(bytes)?;
         }
         socket.bind(address)?;
-        socket.listen(1024)
+        socket.listen(BACKLOG.into())
     };
     attempt().map_err(|cause| {
         io::Error::new(cause.kind(), format!("cannot listen on {address}: {cause}; choose another port"))

@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
 
@@ -54,6 +55,42 @@ fn sigterm_finishes_what_is_in_flight_and_exits_0() {
         eventually("the port closes", || TcpStream::connect(PROXY).is_err());
         agent.provider.recover();
         http::receive(in_flight).expect(200, "access_token");
+        assert_eq!(agent.process.wait().unwrap().code(), Some(0));
+    });
+}
+
+#[test]
+fn a_caller_that_had_connected_but_not_yet_asked_is_served_after_sigterm() {
+    sealed(|| {
+        let mut agent = Agent::start();
+        let mut caller = http::connect(PROXY);
+        // Connections are accepted in order, so the caller's has been accepted once this one is answered.
+        agent.azure(VAULT).expect(200, "access_token");
+        agent.terminate();
+        eventually("the port closes", || TcpStream::connect(PROXY).is_err());
+
+        let request = format!("GET {TOKEN_PATH}?{VAULT} HTTP/1.1\r\nHost: test\r\nMetadata: true\r\n\r\n");
+        caller.write_all(request.as_bytes()).unwrap();
+        let reply = http::receive(caller).expect(200, "access_token");
+        assert_eq!(reply.header("connection"), Some("close"));
+        assert_eq!(agent.process.wait().unwrap().code(), Some(0));
+    });
+}
+
+#[test]
+fn callers_that_were_waiting_for_a_full_port_are_served_after_sigterm() {
+    sealed(|| {
+        // With this limit the port holds 50 connections.
+        let mut agent = Launch::default().variable("DESCRIPTORS", "100").start();
+        agent.provider.fail("", Fault::Hang);
+        let callers: Vec<_> = (0..60).map(|_| agent.begin_azure(VAULT)).collect();
+        eventually("the exchange is under way", || agent.provider.calls() == 2);
+        agent.terminate();
+        eventually("the port closes", || TcpStream::connect(PROXY).is_err());
+        agent.provider.recover();
+        for caller in callers {
+            http::receive(caller).expect(200, "access_token");
+        }
         assert_eq!(agent.process.wait().unwrap().code(), Some(0));
     });
 }
