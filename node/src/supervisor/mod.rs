@@ -47,6 +47,8 @@ pub struct Supervisor {
     options: Arc<Options>,
     state: State,
     role: Role,
+    /// A sweep has begun, and the redirects that it checks have not all been reported on.
+    is_sweeping: bool,
     ownership: Ownership,
     /// They stay open when it gives way, so the kubelet finds no gap before the successor's sockets replace them.
     sockets: Option<Sockets>,
@@ -63,6 +65,7 @@ impl Supervisor {
         Ok(Self {
             state: State::default(),
             role: first_role(&volumes)?,
+            is_sweeping: false,
             ownership: Ownership::open(&options.state_dir).context("cannot open the locks in --state-dir")?,
             sockets: None,
             volumes,
@@ -97,6 +100,7 @@ impl Supervisor {
             }
             self.act();
             self.update_status();
+            self.finish_sweep();
         }
         info!("stopping");
         // The lock is held until the process exits, so a successor's redirects come after the last of ours.
@@ -178,8 +182,17 @@ impl Supervisor {
             Role::Unable { .. } => self.role = first_role(&self.volumes)?,
             Role::Claimant | Role::Leaving | Role::Standby => {}
         }
-        sys::release_free_memory();
+        self.is_sweeping = true;
         Ok(())
+    }
+
+    /// Checking the redirects takes buffers on several threads, so memory that was released any earlier would be taken
+    /// again at once, and kept until the next sweep.
+    fn finish_sweep(&mut self) {
+        if self.is_sweeping && self.state.is_settled() {
+            self.is_sweeping = false;
+            sys::release_free_memory();
+        }
     }
 
     fn act(&mut self) {
