@@ -46,27 +46,33 @@ def pss_mebibytes(pid: int) -> float:
 
 @dataclass
 class Footprint:
-    resident: float
-    anonymous: float
+    most_resident: float
+    least_anonymous: float
     descriptors: int
     threads: int
     children: int
 
     @staticmethod
     def of_supervisor() -> "Footprint":
-        """After a scrape and the sweep that follows it. Counts are the least of a few, since a probe may be under way."""
+        """Watches it through the two sweeps that follow a scrape.
+
+        A sweep returns free pages to the kernel, and the work before the next one takes them again. So only the least
+        anonymous memory shows what the supervisor keeps. Counts are the least too, since a probe may be under way.
+        """
         requests.get(second_node.supervisor_url("/metrics"), timeout=30).raise_for_status()
         [pid] = process_ids("^/sidekey-node run")
-        time.sleep(SWEEP_SECONDS)
-        looks = []
-        for _ in range(5):
-            time.sleep(0.7)
-            looks.append((len(list(Path(f"/proc/{pid}/fd").iterdir())), status(pid, "Threads")))
+        resident, anonymous, counts = [], [], []
+        end = time.monotonic() + 2 * SWEEP_SECONDS + 2
+        while time.monotonic() < end:
+            resident.append(mebibytes(pid, "VmRSS"))
+            anonymous.append(mebibytes(pid, "RssAnon"))
+            counts.append((len(list(Path(f"/proc/{pid}/fd").iterdir())), status(pid, "Threads")))
+            time.sleep(0.01)
         children = len(run("pgrep", "-P", pid, check=False).stdout.split())
-        return Footprint(mebibytes(pid, "VmRSS"), mebibytes(pid, "RssAnon"), *min(looks), children)
+        return Footprint(max(resident), min(anonymous), *min(counts), children)
 
     def __str__(self) -> str:
-        memory = f"{self.resident:.2f} MiB resident, {self.anonymous:.2f} anonymous"
+        memory = f"{self.most_resident:.2f} MiB resident at most, {self.least_anonymous:.2f} anonymous at least"
         return f"{memory}, {self.descriptors} descriptors, {self.threads} threads, {self.children} children"
 
 
@@ -146,8 +152,8 @@ def memory(callers: Callers) -> dict[str, bool]:
     delete_group(callers, "idle")
     return {
         "at most 1 MiB of PSS for each idle pod": max(workers) <= 1,
-        "the supervisor at most 15 MiB": max(first.resident, after.resident) <= 15,
-        "no growth in its memory": after.anonymous <= before.anonymous + MEMORY_NOISE_MIB,
+        "the supervisor at most 15 MiB": max(first.most_resident, after.most_resident) <= 15,
+        "no growth in its memory": after.least_anonymous <= before.least_anonymous + MEMORY_NOISE_MIB,
         "no growth in its descriptors, threads or children": (after.descriptors, after.threads, after.children)
         == (first.descriptors, first.threads, first.children),
     }
