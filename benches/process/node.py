@@ -21,7 +21,7 @@ from support.shell import background, eventually, run
 STARTS, IDLE_PODS, PASSING_PODS, BATCH, UPGRADES, FLOOD_SECONDS = 31, 100, 1000, 50, 3, 15
 SWEEP_SECONDS = 30
 # The same live data touches more or fewer pages, depending on where the allocator has put it.
-MEMORY_NOISE_MIB = 0.25
+MAX_GROWTH_MIB = 0.25
 HALF_SENT_REQUESTS = """
 import socket, time
 held = [socket.create_connection(("169.254.169.254", 80)) for _ in range(700)]
@@ -150,10 +150,11 @@ def memory(callers: Callers) -> dict[str, bool]:
     after = come_and_go(callers, PASSING_PODS)
     print(f"After another {PASSING_PODS}: {after}")
     delete_group(callers, "idle")
+    growth = after.least_anonymous - before.least_anonymous
     return {
         "at most 1 MiB of PSS for each idle pod": max(workers) <= 1,
         "the supervisor at most 15 MiB": max(first.most_resident, after.most_resident) <= 15,
-        "no growth in its memory": after.least_anonymous <= before.least_anonymous + MEMORY_NOISE_MIB,
+        f"its memory grows by at most {MAX_GROWTH_MIB} MiB": growth <= MAX_GROWTH_MIB,
         "no growth in its descriptors, threads or children": (after.descriptors, after.threads, after.children)
         == (first.descriptors, first.threads, first.children),
     }
