@@ -17,7 +17,8 @@ class Cloud:
         self.calls = []
         self.trouble = lambda number: None
         self.before_turn = lambda body: None
-        self.lock = threading.Lock()
+        # Reentrant, so that a test can read the state while it keeps the controller from correcting it.
+        self.lock = threading.RLock()
         self.reset()
 
     def handle(self, request, body):

@@ -102,14 +102,16 @@ class Aws(Cloud):
             policies = self.iam.list_attached_role_policies(RoleName=role["RoleName"])["AttachedPolicies"]
             return sorted(policy["PolicyName"] for policy in policies)
 
-        providers = self.iam.list_open_id_connect_providers()["OpenIDConnectProviderList"]
-        roles = self.iam.list_roles()["Roles"]
-        policies = self.iam.list_policies(Scope="Local")["Policies"]
-        return {
-            "providers": [provider["Arn"] for provider in providers],
-            "roles": {role["RoleName"]: (role["AssumeRolePolicyDocument"], attached(role)) for role in roles},
-            "policies": {policy["PolicyName"]: document(policy) for policy in policies},
-        }
+        # Without the lock, a running controller could delete a role after it is listed and before it is read.
+        with self.lock:
+            providers = self.iam.list_open_id_connect_providers()["OpenIDConnectProviderList"]
+            roles = self.iam.list_roles()["Roles"]
+            policies = self.iam.list_policies(Scope="Local")["Policies"]
+            return {
+                "providers": [provider["Arn"] for provider in providers],
+                "roles": {role["RoleName"]: (role["AssumeRolePolicyDocument"], attached(role)) for role in roles},
+                "policies": {policy["PolicyName"]: document(policy) for policy in policies},
+            }
 
 
 @contextlib.contextmanager

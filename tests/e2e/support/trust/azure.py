@@ -31,7 +31,8 @@ class Arm(Cloud):
         self.not_yet = []
 
     def state(self):
-        return copy.deepcopy([self.credentials, self.assignments])
+        with self.lock:
+            return copy.deepcopy([self.credentials, self.assignments])
 
     def error(self, status, code):
         return *reply(status, {"error": {"code": code, "message": code}}), {"Retry-After": "0"}
