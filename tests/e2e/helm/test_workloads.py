@@ -16,22 +16,28 @@ pytestmark = pytest.mark.usefixtures("installed_by_helm")
 
 AZURE = {"azure.workload.identity/use": "true"}
 WITH_SIDECAR = {"azure.workload.identity/inject-proxy-sidecar": "true"}
+CGROUPS = Path("/sys/fs/cgroup")
 
 
-def agent_cgroup(body, *files):
+def agent_limit(body, controller, version_1_file, version_2_file):
+    """The runtime names the cgroup. A search for it would stumble on those that other pods remove meanwhile."""
     status = next(entry for entry in body["status"]["initContainerStatuses"] if entry["name"] == "sidekey-agent")
-    folders = list(Path("/sys/fs/cgroup").rglob(status["containerID"].split("//")[1]))
-    return next(
-        int((folder / file).read_text().split()[0]) for folder in folders for file in files if (folder / file).exists()
-    )
+    container_id = status["containerID"].removeprefix("containerd://")
+    spec = json.loads(run("ctr", "-n", "k8s.io", "containers", "info", "--spec", container_id).stdout)
+    cgroup = spec["linux"]["cgroupsPath"].removeprefix("/")
+    if (CGROUPS / "cgroup.controllers").exists():
+        file = CGROUPS / cgroup / version_2_file
+    else:
+        file = CGROUPS / controller / cgroup / version_1_file
+    return int(file.read_text().split()[0])
 
 
 def test_a_deployment_gets_a_token_and_its_annotations_reach_the_cgroup(team):
     team.kubectl("apply", "-f", EXAMPLES / "deployment.yaml")
     team.logged("deployment/app")
     [running] = team.pods()
-    assert agent_cgroup(running, "memory.limit_in_bytes", "memory.max") == 24 << 20
-    assert agent_cgroup(running, "cpu.cfs_quota_us", "cpu.max") == 20_000
+    assert agent_limit(running, "memory", "memory.limit_in_bytes", "memory.max") == 24 << 20
+    assert agent_limit(running, "cpu", "cpu.cfs_quota_us", "cpu.max") == 20_000
 
 
 def test_an_init_container_gets_a_token(team):
