@@ -85,7 +85,13 @@ def test_a_pod_with_the_name_and_the_address_of_an_earlier_one_gets_its_own_toke
     assert addresses[0] == addresses[1]
 
 
+def files_with_a_token():
+    return set(second_node.execute("grep", "-rl", "eyJ", "/run/sidekey", check=False).split())
+
+
 def test_a_worker_has_no_privilege_and_nothing_of_a_pod_outlasts_it(callers, team):
+    # If the kubelet forgot a pod's volume in an earlier test, the supervisor keeps that pod's token for ten minutes.
+    earlier = files_with_a_token()
     body = callers.create()
     callers.wait_for(body)
     [worker] = second_node.worker_ids()
@@ -102,17 +108,14 @@ def test_a_worker_has_no_privilege_and_nothing_of_a_pod_outlasts_it(callers, tea
     assert "rb32768" in listener
     assert "tb32768" in listener
 
-    def files_with_a_token():
-        return second_node.execute("grep", "-rl", "eyJ", "/run/sidekey", check=False).split()
-
     # The kubelet sends a token for each of the three audiences, and this pod uses one cloud.
-    assert len(files_with_a_token()) == 1
+    assert len(files_with_a_token() - earlier) == 1
     name = body["metadata"]["name"]
     assert team.kubectl("exec", name, "--", "ls", "-A", "/var/run/secrets/sidekey/node").stdout == ""
     assert "eyJ" not in second_node.supervisor_log()
     team.kubectl("delete", "pod", name)
     eventually("its worker to end", lambda: not second_node.worker_ids())
-    assert files_with_a_token() == []
+    assert files_with_a_token() - earlier == set()
 
 
 def test_instance_metadata_is_forwarded_to_the_node(team):
