@@ -16,12 +16,18 @@ def pods_in_node_mode():
     return [it for it in pods if any("csi" in volume for volume in it["spec"].get("volumes", []))]
 
 
+def control_pods():
+    return [it for it in get("/api/v1/pods")["items"] if it["metadata"]["name"].startswith("control-")]
+
+
 @pytest.fixture(autouse=True)
 def with_second_node():
     """A pod in node mode cannot finish deleting without its supervisor, which the next test may remove."""
     second_node.ensure_up()
     yield
     eventually("the pods to go", lambda: not pods_in_node_mode(), seconds=second_node.PATIENCE)
+    # Between two tests nothing stands in for the node. A control pod would report that refusal to the next test.
+    eventually("the control pods to go", lambda: not control_pods(), seconds=second_node.PATIENCE)
 
 
 def install(clouds, *flags, **options):
