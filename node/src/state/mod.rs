@@ -138,6 +138,15 @@ impl State {
         }
     }
 
+    /// Whether a worker's fault is one to log and count. A healthy pod meets some as it starts or ends.
+    pub fn is_failure(&self, id: WorkerId, fault: &Fault) -> bool {
+        match fault {
+            Fault::NoSandbox => false,
+            Fault::NoLoopback => self.slots.values().any(|slot| slot.worker == id && slot.keeps_failing()),
+            Fault::Pod(_) | Fault::Node(_) => true,
+        }
+    }
+
     /// Something else in a pod may have flushed its firewall, and a namespace that was missing may have appeared.
     pub fn check_all_again(&mut self) {
         self.slots.values_mut().for_each(Slot::check_again);

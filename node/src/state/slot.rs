@@ -34,6 +34,9 @@ pub enum Fault {
     /// The runtime's record has outlived its namespace, as it does after a reboot.
     #[error("the pod's network namespace is gone")]
     NoSandbox,
+    /// containerd sets up a sandbox's interfaces side by side, so a new pod may have its network before its loopback.
+    #[error("the pod has no address 127.0.0.1 for its worker; bring the pod's loopback interface up")]
+    NoLoopback,
     /// The pod caused it, with its ports or its settings.
     #[error("{0}")]
     Pod(String),
@@ -85,6 +88,11 @@ impl Slot {
                 Phase::Failed { fault, retry_at }
             }
         };
+    }
+
+    /// Whether the quick retries are used up, which takes about six seconds.
+    pub fn keeps_failing(&self) -> bool {
+        self.retry_after == LONGEST_RETRY
     }
 
     pub fn check_again(&mut self) {

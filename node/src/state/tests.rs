@@ -155,6 +155,26 @@ fn a_worker_that_keeps_dying_is_started_ever_more_slowly_until_it_lasts() {
 }
 
 #[test]
+fn a_missing_loopback_is_tried_again_and_is_a_failure_only_when_it_lasts() {
+    let mut node = Node::with_pods(&[1]);
+    node.add_sandbox(1, "a");
+    let began = node.now;
+    let mut failures = Vec::new();
+    for _ in 0..9 {
+        let [Action::Start(id, ..)] = node.step()[..] else { panic!("no worker was started") };
+        assert!(node.state.is_failure(id, &Fault::Pod("its ports are taken".into())));
+        assert!(node.state.is_failure(id, &Fault::Node("crashed".into())));
+        assert!(!node.state.is_failure(id, &Fault::NoSandbox));
+        if node.state.is_failure(id, &Fault::NoLoopback) {
+            failures.push((node.now - began).as_millis());
+        }
+        node.report(id, Report::Ended(Fault::NoLoopback));
+        node.now = node.state.next_retry().unwrap();
+    }
+    assert_eq!(failures, [6350, 11_350]);
+}
+
+#[test]
 fn a_second_volume_is_refused_and_its_unpublish_leaves_the_first() {
     let node = Node::serving();
     assert!(matches!(node.state.admit(&uid(1), "csi-1"), Ok(Admission::Known(_))));
@@ -193,6 +213,7 @@ fn only_the_nodes_own_fault_holds_up_an_upgrade() {
     for (report, holds_up) in [
         (Report::Serving, false),
         (Report::Ended(Fault::NoSandbox), false),
+        (Report::Ended(Fault::NoLoopback), false),
         (Report::Ended(Fault::Pod("its ports are taken".into())), false),
         (crashed(), true),
     ] {

@@ -91,7 +91,9 @@ impl Supervisor {
                 _ = terminate.recv() => break,
                 Some(call) = calls.recv() => self.answer(call),
                 changes = records.next() => changes?.into_iter().for_each(|change| self.note_records(change)),
-                (id, report) = self.workers.next_report() => self.state.note_worker(id, report, Instant::now()),
+                (id, report) = self.workers.next_report(&self.state) => {
+                    self.state.note_worker(id, report, Instant::now());
+                }
                 () = sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => {}
                 _ = sweeps.tick() => self.sweep()?,
                 _ = role_checks.tick() => if !self.change_role(&call_sender)? {

@@ -11,7 +11,7 @@ use crate::cni::Netns;
 use crate::metrics::METRICS;
 use crate::options::Options;
 use crate::pod::Pod;
-use crate::state::{Fault, Report, WorkerId};
+use crate::state::{Report, State, WorkerId};
 use crate::store::PodFiles;
 use crate::worker::{Handle, Task};
 
@@ -56,12 +56,12 @@ impl Workers {
     }
 
     /// No report is lost if this is cancelled.
-    pub async fn next_report(&mut self) -> (WorkerId, Report) {
+    pub async fn next_report(&mut self, state: &State) -> (WorkerId, Report) {
         // The channel never closes, since this holds a sender.
         let Some((id, report)) = self.reports.recv().await else { return std::future::pending().await };
         if let Report::Ended(fault) = &report
             && let Some((pod, _)) = self.running.remove(&id)
-            && *fault != Fault::NoSandbox
+            && state.is_failure(id, fault)
         {
             METRICS.worker_failures.inc();
             error!(namespace = pod.id.namespace, pod = pod.id.name, pod_uid = %pod.id.uid, "{fault}");

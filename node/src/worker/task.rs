@@ -189,6 +189,7 @@ fn free_port(ports: [u16; 2]) -> Result<u16, Fault> {
         match TcpSocket::new_v4().and_then(bind) {
             Ok(()) => return Ok(port),
             Err(error) if error.kind() == ErrorKind::AddrInUse => {}
+            Err(error) if error.kind() == ErrorKind::AddrNotAvailable => return Err(Fault::NoLoopback),
             Err(error) => return Err(Fault::Pod(format!("cannot bind 127.0.0.1:{port} in the pod: {error}"))),
         }
     }

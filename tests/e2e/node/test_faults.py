@@ -126,6 +126,20 @@ def test_a_call_that_finds_the_redirect_removed_is_served_when_it_is_back(caller
     assert callers.errors() == {}
 
 
+def test_a_pod_that_stays_without_loopback_is_reported_and_is_served_when_it_has_one(callers, caller):
+    in_pod = ["nsenter", f"--net={second_node.network_namespace(caller)}"]
+    second_node.execute(*in_pod, "ip", "address", "delete", "127.0.0.1/8", "dev", "lo")
+    second_node.kill_workers()
+
+    def is_reported():
+        lines = second_node.supervisor_log().splitlines()
+        return any(caller["metadata"]["uid"] in line and "loopback interface" in line for line in lines)
+
+    eventually("the supervisor's error", is_reported, seconds=second_node.PATIENCE)
+    second_node.execute(*in_pod, "ip", "address", "add", "127.0.0.1/8", "dev", "lo")
+    callers.wait_for(caller)
+
+
 def test_a_supervisor_that_cannot_read_a_pods_record_does_not_take_over(callers, caller, team):
     record = f"/run/sidekey/pods/{caller['metadata']['uid']}/pod.json"
     second_node.execute("sed", "-i", 's/"format":1/"format":2/', record)
